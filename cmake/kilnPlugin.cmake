@@ -1,0 +1,22 @@
+# kiln_add_plugin(NAME SOURCE...) builds the plugin in the current folder, and puts it with its manifest and its other
+# files in plugins/NAME of the build tree. It installs into KILN_PLUGIN_DESTINATION.
+function(kiln_add_plugin name)
+  if(NOT KILN_PLUGIN_OUTPUT)
+    set(KILN_PLUGIN_OUTPUT "${CMAKE_BINARY_DIR}/plugins")
+  endif()
+  set(folder "${KILN_PLUGIN_OUTPUT}/${name}")
+  add_library(kiln_${name} MODULE ${ARGN})
+  target_link_libraries(kiln_${name} PRIVATE kiln::kiln)
+  set_target_properties(kiln_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}" INSTALL_RPATH "$ORIGIN/../../..;${KILN_PLUGIN_RPATH}"
+                        C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+  target_link_options(kiln_${name} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map")
+  file(MAKE_DIRECTORY "${folder}")
+  file(GLOB files CONFIGURE_DEPENDS plugin.yaml *.kiln kernels/* data/*)
+  foreach(file IN LISTS files)
+    file(RELATIVE_PATH place "${CMAKE_CURRENT_SOURCE_DIR}" "${file}")
+    get_filename_component(below "${place}" DIRECTORY)
+    configure_file("${file}" "${folder}/${place}" COPYONLY)
+    install(FILES "${file}" DESTINATION "${KILN_PLUGIN_DESTINATION}/${name}/${below}" COMPONENT runtime)
+  endforeach()
+  install(TARGETS kiln_${name} LIBRARY DESTINATION "${KILN_PLUGIN_DESTINATION}/${name}" COMPONENT runtime)
+endfunction()

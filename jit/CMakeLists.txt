@@ -1,0 +1,20 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp fusion/*.cpp kernel/*.cpp)
+file(GLOB prelude CONFIGURE_DEPENDS prelude/*.h ../expr/prelude/*.h)
+
+add_library(kiln_jit STATIC ${sources})
+kiln_expose_folder(kiln_jit jit)
+kiln_embed(kiln_jit prelude_files.inc ${prelude})
+target_link_libraries(kiln_jit PUBLIC kiln_expr PRIVATE Boost::headers)
+
+if(KILN_WITH_LLVM)
+  file(GLOB sources CONFIGURE_DEPENDS clang/*.cpp ../expr/clang/*.cpp)
+  kiln_add_part(kiln_llvm ${sources})
+  kiln_embed(kiln_llvm declarations.inc ../expr/clang/declarations.h)
+  target_include_directories(kiln_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${CLANG_INCLUDE_DIRS})
+  target_link_libraries(kiln_llvm PRIVATE kiln_jit clang-cpp LLVM ${CMAKE_DL_LIBS})
+endif()
+
+if(KILN_WITH_CUDA)
+  add_library(kiln_nvrtc STATIC nvrtc/compiler.cpp)
+  target_link_libraries(kiln_nvrtc PUBLIC kiln_jit PRIVATE CUDA::nvrtc)
+endif()

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+namespace kiln::jit {
+
+// Turns a kernel's source into a cubin or an object file. Safe to share between threads.
+class Compiler {
+public:
+    Compiler() = default;
+    Compiler(const Compiler&) = delete;
+    virtual ~Compiler() = default;
+
+    // Everything besides the source that the result depends on: version, options and target.
+    virtual std::string identity() const = 0;
+    virtual std::string compile(const std::string& source) const = 0;
+};
+
+// A kernel on the CPU does the units from `first` up to `last`.
+using CpuKernel = void (*)(const void* arguments, long long first, long long last);
+
+class CpuCompiler : public Compiler {
+public:
+    // The code stays mapped while the result lives.
+    virtual std::shared_ptr<void> load(const std::string& object, CpuKernel& kernel) const = 0;
+};
+
+struct PreludeFile {
+    const char* name;
+    const char* text;
+};
+
+bool is_raw_kernel(const std::string& source);
+// Throws the user's error for a raw kernel, and ours for any other.
+[[noreturn]] void refuse_source(const std::string& source, const std::string& compiler, const std::string& log);
+
+// The headers that kernels include.
+std::span<const PreludeFile> prelude_files();
+// The source with the text of those headers in their place.
+std::string with_prelude(const std::string& source);
+
+}  // namespace kiln::jit

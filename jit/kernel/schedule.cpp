@@ -1,0 +1,307 @@
+// Chooses each kernel's schedule. Lowering is cheap, so candidates are lowered and what comes out is compared.
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+
+#include "jit/kernel/lowering.hpp"
+
+namespace kiln::jit {
+namespace {
+
+// On a CPU, the work that is worth waking a worker for: about 20 microseconds.
+constexpr double task_cost = 4e5;
+// Past this cost a thread has enough to do with few lanes, and more would only lengthen the code.
+constexpr double heavy = 400;
+constexpr std::int64_t small_domain = 1 << 14;
+
+int power_of_two(std::int64_t wanted, int least, int most) {
+    return int(
+        std::clamp<std::int64_t>(std::int64_t(std::bit_ceil(std::uint64_t(wanted))), least, std::max(least, most)));
+}
+
+struct Trial {
+    Trial(const Group& group, const Schedule& tried, Storage& storage, std::map<NodeRef, int>& workspaces)
+        : schedule(tried), lowered(group, schedule, storage, workspaces) {
+        const Ir& ir = lowered.ir;
+        const std::vector<bool> live = ir.live_values();
+        for (Id id = 0; id < std::ssize(live); ++id) {
+            if (!live[id]) continue;
+            const bool per_lane = ir[id].spread == Spread::Lane;
+            cost += ir[id].cost * ir.scopes[ir[id].scope].trips / (per_lane ? 1 : ir.layout.lanes());
+            if (per_lane) text_cost += ir[id].cost;
+            has_wide_totals |= per_lane && ir[id].kind == Value::Kind::Variable && ir[id].type.ends_with("64");
+            divides_per_lane |= per_lane && ir[id].limit > 0 && ir[id].cost > 1;
+        }
+        std::erase_if(lowered.profile.accesses, [&](const Profile::Access& access) { return !live[access.value]; });
+
+        // Small arrays stay in the cache, so only the large ones decide how lanes are laid out.
+        std::int64_t largest = 0;
+        std::set<Id> seen;
+        for (const Profile::Access& access : lowered.profile.accesses) {
+            largest = std::max(largest, access.elements);
+            if (ir[access.value].scope != 0 && ir[access.value].spread == Spread::Lane)
+                loads_in_loops.insert(access.value);
+        }
+        for (const Profile::Access& access : lowered.profile.accesses) {
+            if (8 * access.elements < largest) continue;
+            accesses += seen.insert(access.value).second;
+            if (ir[access.value].spread != Spread::Lane) continue;
+            widest = std::max(widest, access.element_bytes);
+            vectorised &= access.vectorised;
+        }
+    }
+
+    // The pack that makes the widest element's accesses 16 bytes, or more.
+    int best_pack() const { return widest == 0 ? 4 : std::max(16 / widest, 4); }
+
+    Schedule schedule;
+    Lowering lowered;
+    // For one lane, with and without the trips of its loops.
+    double cost = 0;
+    double text_cost = 0;
+    bool divides_per_lane = false;
+    bool has_wide_totals = false;
+    bool vectorised = true;
+    int widest = 0;
+    int accesses = 0;
+    // Those that differ from lane to lane.
+    std::set<Id> loads_in_loops;
+};
+
+class Scheduler {
+public:
+    Scheduler(const Group& group, Storage& storage) : group_(group), storage_(storage), target_(storage.target) {}
+
+    Launch build() {
+        if (group_.mode == Mode::Row)
+            target_.gpu ? choose_gpu_rows() : choose_cpu_rows();
+        else if (group_.mode == Mode::TileScan)
+            choose_scan();
+        else
+            choose_map();
+
+        const Layout& layout = best_->schedule.layout;
+        const Profile& profile = best_->lowered.profile;
+        Launch launch{.description = describe()};
+        launch.kernel = storage_.add_source(emit(best_->lowered.ir, target_, launch.arguments));
+        if (target_.gpu) {
+            launch.count = expr::ceil_div(profile.units, layout.block / layout.team);
+            launch.size = layout.block;
+        } else {
+            launch.count = profile.units;
+            launch.size = profile.serial    ? profile.units
+                          : profile.chained ? 1
+                                            : std::int64_t(task_cost / (best_->cost * layout.lanes() + 1)) + 1;
+        }
+        std::map<int, std::int64_t> bytes;
+        for (const Profile::Access& access : profile.accesses)
+            bytes[access.buffer] = access.elements * access.element_bytes;
+        for (const auto& [buffer, moved] : bytes) launch.bytes_moved += moved;
+        return launch;
+    }
+
+private:
+    std::unique_ptr<Trial> attempt(const Schedule& schedule) {
+        return std::make_unique<Trial>(group_, schedule, storage_, workspaces_);
+    }
+
+    void use(const Layout& layout) {
+        Schedule schedule = best_->schedule;
+        schedule.layout = layout;
+        best_ = attempt(schedule);
+    }
+
+    std::int64_t columns(const Schedule& schedule) const {
+        Shape domain = group_.domain;
+        if (group_.mode == Mode::SerialScan) domain[group_.axis] = 1;
+        return expr::element_count(axes_between(domain, schedule.lanes_from, schedule.unrolled_from));
+    }
+
+    Layout map_layout(int pack, int packs, std::int64_t length) const {
+        if (!target_.gpu) return {.pack = length == 1 ? 1 : length < 4 * std::int64_t{pack} ? 16 : pack};
+        const bool narrow = best_ && best_->schedule.lanes_from > 0;
+        const int block = target_.block ? target_.block
+                          : narrow      ? power_of_two(expr::ceil_div(length, std::int64_t{pack} * packs), 32, 128)
+                                        : 128;
+        return {.pack = pack, .packs = packs, .team = block, .block = block};
+    }
+
+    void choose_map() {
+        const std::size_t rank = group_.domain.size();
+        Schedule schedule{.lanes_from = group_.roots[0].kind == Root::Kind::Pieces ? 1U : 0U, .unrolled_from = rank};
+        schedule.layout = map_layout(target_.gpu ? 4 : 64, 1, columns(schedule));
+        best_ = attempt(schedule);
+        unroll_short_axes();
+        const Profile& profile = best_->lowered.profile;
+        const std::int64_t length = columns(best_->schedule);
+        if (!target_.gpu) {
+            // Lanes wait for the slowest in a loop with exits, and only four vectors of totals stay in registers.
+            const int pack = profile.has_user_loop || best_->has_wide_totals ? 32 : 64;
+            if (pack != 64 || best_->schedule.unrolled_from != rank) use(map_layout(pack, 1, length));
+            separate_rows([&](std::int64_t width) { return map_layout(pack, 1, width); });
+            return share_walks();
+        }
+
+        const bool starved =
+            expr::element_count(group_.domain) < 2048LL * target_.multiprocessors && best_->cost > heavy;
+        // A small kernel takes as long as its launch whatever its lanes, and with one it compiles sooner.
+        const bool small = expr::element_count(group_.domain) <= small_domain;
+        if (length == 1 || (!profile.draws && (profile.has_user_loop || starved || small)))
+            return use(map_layout(1, 1, length));
+        const int pack = best_->text_cost > heavy ? 4 : best_->best_pack();
+        const bool draws = profile.draws;
+        if (pack != 4 || best_->schedule.lanes_from > 0) use(map_layout(pack, 1, length));
+        // On a long walk, more lanes share each load of what they all read.
+        const bool walks_far = group_.roots[0].kind == Root::Kind::Pieces && best_->text_cost < heavy / 2 &&
+                               length >= 8192 && storage_.survey[group_.roots[0].node].is_cached;
+        if ((best_->vectorised && !walks_far) || draws) return;
+        // Accesses that cannot be wide are coalesced instead, by spreading each thread's lanes across the block.
+        use(map_layout(1, walks_far ? 8 : std::min(pack, 8), length));
+        separate_rows([&](std::int64_t) { return best_->schedule.layout; });
+        stack_rows();
+    }
+
+    // Writes out short last axes, if their elements share much of their work.
+    void unroll_short_axes() {
+        if (group_.mode == Mode::SerialScan || best_->cost < 30) return;
+        Schedule schedule = best_->schedule;
+        double best_cost = best_->cost;
+        for (std::int64_t copies = 1; schedule.unrolled_from > schedule.lanes_from + 1;) {
+            const std::int64_t extent = group_.domain[--schedule.unrolled_from];
+            if ((copies *= extent) > short_axis) return;
+            // That many fill a CPU's vector.
+            if (extent == short_axis && !target_.gpu && !best_->lowered.profile.has_user_loop) return;
+            if (extent == 1) continue;
+            auto trial = attempt(schedule);
+            if (trial->cost / double(copies) > 0.7 * best_cost) continue;
+            best_cost = trial->cost / double(copies);
+            best_ = std::move(trial);
+        }
+    }
+
+    // Gives the leading axes to the units, if lanes then need no division and few of them are wasted.
+    template <class LayoutFor>
+    void separate_rows(LayoutFor layout_for) {
+        Schedule schedule = best_->schedule;
+        while (best_->divides_per_lane && ++schedule.lanes_from < schedule.unrolled_from) {
+            const std::int64_t width = columns(schedule);
+            schedule.layout = layout_for(width);
+            if (width == 1 ||
+                double(width) < (target_.gpu ? 0.8 : 0.5) * double(expr::round_up(width, schedule.layout.tile())))
+                return;
+            auto trial = attempt(schedule);
+            if (!trial->divides_per_lane) best_ = std::move(trial);
+        }
+    }
+
+    // Gives each thread several rows, if neighbouring rows read some of the same elements.
+    void stack_rows() {
+        Schedule schedule = best_->schedule;
+        if (schedule.lanes_from == 0 || group_.mode != Mode::Free || group_.roots[0].kind != Root::Kind::Store ||
+            best_->text_cost > heavy || group_.domain[schedule.lanes_from - 1] < 64)
+            return;
+        schedule.stacked_rows = 8;
+        const int block = target_.block ? target_.block : power_of_two(columns(schedule) / 4, 32, 256);
+        schedule.layout = {.team = block, .block = block};
+        auto trial = attempt(schedule);
+        if (trial->accesses < schedule.stacked_rows * best_->accesses * 9 / 10) best_ = std::move(trial);
+    }
+
+    // In a pairwise sum on a CPU, each load of the columns serves several rows, whose totals all stay in registers.
+    void share_walks() {
+        Schedule schedule = best_->schedule;
+        if (group_.mode != Mode::Column || group_.roots[0].kind != Root::Kind::Store || group_.roots.size() > 1 ||
+            schedule.unrolled_from < 2 || best_->lowered.profile.has_user_loop || best_->text_cost > heavy / 4)
+            return;
+        schedule.lanes_from = schedule.unrolled_from - 1;
+        schedule.stacked_rows = 4;
+        schedule.down_columns = true;
+        const std::int64_t width = columns(schedule);
+        if (width < 256 || group_.domain[schedule.lanes_from - 1] < 16) return;
+        schedule.layout = {.pack = best_->has_wide_totals ? 32 : 64};
+        auto trial = attempt(schedule);
+        if (!trial->loads_in_loops.empty() && trial->loads_in_loops.size() <= best_->loads_in_loops.size())
+            best_ = std::move(trial);
+    }
+
+    // Lanes cost little to set up and to fold beside heavy work, which needs many to hide its latencies.
+    void choose_cpu_rows() {
+        const std::int64_t length = *group_.lengths.rbegin();
+        best_ = attempt({.layout = {.pack = length < 512 ? 16 : length < 4096 ? 32 : 64}});
+        const Profile& profile = best_->lowered.profile;
+        if (profile.has_user_loop) use({.pack = power_of_two(length, 16, profile.draws ? 128 : 64)});
+    }
+
+    void choose_gpu_rows() {
+        const std::int64_t length = *group_.lengths.rbegin();
+        const int most_threads = target_.block ? int(std::bit_floor(unsigned(std::max(target_.block, 32)))) : 512;
+        const auto layout_of = [&](int pack, int packs, int team) {
+            return Layout{.pack = pack,
+                          .packs = packs,
+                          .team = team,
+                          .block = team > 32 ? team : std::min(128, most_threads),
+                          .has_idle_threads = true};
+        };
+        best_ = attempt({layout_of(4, 1, 128)});
+        int pack = best_->best_pack();
+        if (pack != 4) use(layout_of(pack, 1, 128));
+        if (!best_->vectorised && !best_->lowered.profile.draws) pack = 1;
+        const bool is_heavy = best_->text_cost > heavy || best_->lowered.profile.has_user_loop;
+        const bool few_rows = best_->lowered.profile.units < 2LL * target_.multiprocessors;
+
+        const int most_lanes = is_heavy ? 4 : 32;
+        if (group_.lengths.size() == 1 && group_.roots[0].kind == Root::Kind::Store &&
+            length <= std::int64_t{most_lanes} * most_threads) {
+            if (length % pack != 0) pack = 1;
+            const int team =
+                power_of_two(expr::ceil_div(length, std::max(pack, few_rows || is_heavy ? 4 : 16)), 1, most_threads);
+            Layout layout = layout_of(pack, int(expr::ceil_div(length, std::int64_t{team} * pack)), team);
+            layout.whole_packs = true;
+            best_ = attempt({.layout = layout, .resident = true});
+            return;
+        }
+        const int lanes = std::max(pack, is_heavy ? 1 : 8);
+        use(layout_of(pack, lanes / pack,
+                      power_of_two(expr::ceil_div(length, lanes), 1, std::min(is_heavy ? 128 : 256, most_threads))));
+    }
+
+    void choose_scan() {
+        const std::int64_t length = group_.domain[group_.axis];
+        Schedule schedule{.lanes_from = group_.axis, .unrolled_from = group_.domain.size()};
+        if (target_.gpu) {
+            // One warp scans the totals of each pack of each warp, so there are at most 32 of those.
+            const int team = power_of_two(expr::ceil_div(length, 16), 32, 256);
+            schedule.layout = {.pack = 4,
+                               .packs = power_of_two(expr::ceil_div(length, 4LL * team), 1, 4),
+                               .team = team,
+                               .block = team,
+                               .has_idle_threads = true};
+        } else {
+            schedule.layout = {.pack = power_of_two(length, 64, 2048)};
+        }
+        best_ = attempt(schedule);
+    }
+
+    std::string describe() const {
+        static constexpr std::array names{"map", "reduce, a result to each lane", "reduce, a row to each team",
+                                          "scan, a line to each lane", "scan, in tiles"};
+        std::string text =
+            fmt::format("{}{} over {}", names.at(std::size_t(group_.mode)),
+                        best_->schedule.resident ? " and held in registers," : "", expr::describe(group_.domain));
+        const auto& words = best_->lowered.profile.words;
+        return text + ": " + (words.empty() ? "copy" : expr::join({words.begin(), words.end()}));
+    }
+
+    const Group& group_;
+    Storage& storage_;
+    const Target& target_;
+    std::map<NodeRef, int> workspaces_;
+    std::unique_ptr<Trial> best_;
+};
+
+}  // namespace
+
+Launch build_kernel(const Group& group, Storage& storage) { return Scheduler(group, storage).build(); }
+
+}  // namespace kiln::jit

@@ -1,0 +1,76 @@
+#include "jit/nvrtc/compiler.hpp"
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "expr/error.hpp"
+
+namespace kiln::jit {
+namespace {
+
+class Nvrtc final : public Compiler {
+public:
+    explicit Nvrtc(int architecture) {
+        int major = 0, minor = 0, count = 0;
+        nvrtcVersion(&major, &minor);
+        version_ = fmt::format("NVRTC {}.{}", major, minor);
+        check(nvrtcGetNumSupportedArchs(&count));
+        std::vector<int> known(count);
+        check(nvrtcGetSupportedArchs(known.data()));
+        if (architecture < known.front())
+            expr::fail(expr::ErrorKind::Device, "{} needs compute capability {:.1f} or newer, and this GPU has {:.1f}",
+                       version_, known.front() / 10.0, architecture / 10.0);
+        // For a GPU newer than the toolkit, the driver finishes the job from PTX.
+        native_ = std::ranges::count(known, architecture) > 0;
+        const int target = *std::prev(std::ranges::upper_bound(known, architecture));
+        options_ = {fmt::format("--gpu-architecture={}_{}", native_ ? "sm" : "compute", target), "--std=c++17",
+                    "--disable-warnings"};
+        // Leaves out the parts of the built-in header that no kernel uses.
+        if (major * 10 + minor >= 124)
+            options_.insert(options_.end(),
+                            {"--minimal", "--builtin-move-forward=false", "--builtin-initializer-list=false"});
+        // kiln has a cache of its own, and NVRTC's starts the driver.
+        if (major >= 13) options_.emplace_back("--no-cache");
+    }
+
+    std::string identity() const override { return version_ + " " + expr::join(options_, " "); }
+
+    std::string compile(const std::string& source) const override {
+        nvrtcProgram created = nullptr;
+        check(nvrtcCreateProgram(&created, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
+        const std::shared_ptr<_nvrtcProgram> program(created, [](nvrtcProgram owned) { nvrtcDestroyProgram(&owned); });
+        const auto fetch = [&](auto measure, auto copy) {
+            std::size_t size = 0;
+            check(measure(program.get(), &size));
+            std::string bytes(size, '\0');
+            check(copy(program.get(), bytes.data()));
+            return bytes;
+        };
+        std::vector<const char*> options(options_.size());
+        std::ranges::transform(options_, options.begin(), &std::string::c_str);
+        if (source.find("#define KILN_FAST_MATHS") != std::string::npos) options.push_back("--use_fast_math");
+        const nvrtcResult result = nvrtcCompileProgram(program.get(), int(options.size()), options.data());
+        if (result == NVRTC_ERROR_COMPILATION)
+            refuse_source(source, version_, fetch(nvrtcGetProgramLogSize, nvrtcGetProgramLog).c_str());
+        check(result);
+        return native_ ? fetch(nvrtcGetCUBINSize, nvrtcGetCUBIN) : fetch(nvrtcGetPTXSize, nvrtcGetPTX);
+    }
+
+private:
+    void check(nvrtcResult result) const {
+        if (result != NVRTC_SUCCESS)
+            expr::fail(expr::ErrorKind::Device, "{} failed: {}", version_, nvrtcGetErrorString(result));
+    }
+
+    std::string version_;
+    std::vector<std::string> options_;
+    bool native_ = true;
+};
+
+}  // namespace
+
+std::unique_ptr<Compiler> make_nvrtc_compiler(int architecture) { return std::make_unique<Nvrtc>(architecture); }
+
+}  // namespace kiln::jit

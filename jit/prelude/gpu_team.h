@@ -1,0 +1,176 @@
+// Reductions and scans across the threads of a team. Follows reducers.h.
+namespace kiln::prelude {
+
+constexpr int warp = 32;
+constexpr int warps = (team + warp - 1) / warp;
+constexpr u32 whole_warp = 0xffffffffU;
+
+template <class T>
+struct Words {
+    static constexpr int count = (sizeof(T) + 3) / 4;
+    u32 items[count] = {};
+
+    KILN_FN Words() {}
+    KILN_FN explicit Words(T value) { memcpy(items, &value, sizeof(T)); }
+    KILN_FN T value() const {
+        T result;
+        memcpy(&result, items, sizeof(T));
+        return result;
+    }
+};
+
+template <class T>
+KILN_FN T from_thread(T value, u32 source) {
+    Words<T> words(value);
+    KILN_UNROLL
+    for (int i = 0; i < words.count; ++i) words.items[i] = __shfl_sync(whole_warp, words.items[i], int(source));
+    return words.value();
+}
+
+template <class R, int threads>
+KILN_FN typename R::State fold_threads(typename R::State state) {
+    KILN_UNROLL
+    for (u32 distance = threads / 2; distance > 0; distance /= 2)
+        state = R::merge(state, from_thread(state, threadIdx.x ^ distance));
+    return state;
+}
+
+template <class R, int count>
+KILN_FN typename R::State fold_lanes(const typename R::State* states) {
+    if constexpr (count == 1)
+        return states[0];
+    else
+        return R::merge(fold_lanes<R, count / 2>(states), fold_lanes<R, count - count / 2>(states + count / 2));
+}
+
+template <class R>
+KILN_FN typename R::State fold(const typename R::State (&states)[lanes]) {
+    auto state = fold_threads<R, (team < warp ? team : warp)>(fold_lanes<R, lanes>(states));
+    if constexpr (team > warp) {
+        __shared__ typename R::State totals[warps];
+        if (threadIdx.x % warp == 0) totals[threadIdx.x / warp] = state;
+        __syncthreads();
+        state = fold_threads<R, warps>(totals[threadIdx.x % warps]);
+        __syncthreads();
+    }
+    return state;
+}
+
+// While tiles wait for one another, the memory would be idle; so each asks it for what a later tile will read.
+template <class T>
+KILN_FN void fetch_ahead(const T* from, idx left) {
+    constexpr int distance = (4 << 20) / sizeof(T);
+    if (!is_full(left - distance)) return;
+    KILN_UNROLL
+    for (int l = 0; l < lanes; l += pack)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(from + distance + lane_offset(l)));
+}
+
+// Each word carries the launch's stamp, so publishing needs no fence.
+template <class State>
+KILN_FN void publish(Chain chain, State state) {
+    const Words<State> words(state);
+    KILN_UNROLL
+    for (int i = 0; i < words.count; ++i)
+        asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(chain.words + chain.tile * words.count + i),
+                     "l"(u64(chain.stamp) << 32 | words.items[i])
+                     : "memory");
+}
+
+template <class State>
+KILN_FN State await(Chain chain, idx tile) {
+    Words<State> words;
+    for (bool ready = false; !ready;) {
+        ready = true;
+        KILN_UNROLL
+        for (int i = 0; i < words.count; ++i) {
+            u64 word;
+            asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];"
+                         : "=l"(word)
+                         : "l"(chain.words + tile * words.count + i)
+                         : "memory");
+            words.items[i] = u32(word);
+            ready &= u32(word >> 32) == chain.stamp;
+        }
+        if (!ready) __nanosleep(100);
+    }
+    return words.value();
+}
+
+template <class State>
+KILN_FN Chain level_above(Chain chain) {
+    return {chain.words + chain.tiles * Words<State>::count, chain.tile / warp, (chain.tiles + warp - 1) / warp,
+            chain.stamp};
+}
+
+template <class R>
+KILN_FN typename R::State look_back(Alone, typename R::State, typename R::State identity) {
+    return identity;
+}
+
+// Gives the total of the tiles before this one. Tiles publish their totals, the last of each 32 publishes theirs, and
+// so on up; so the sum is a fixed tree, whatever the timing, and no tile waits on a long chain. Each warp reads a
+// level.
+template <class R>
+KILN_FN typename R::State look_back(Chain chain, typename R::State own, typename R::State identity) {
+    using State = typename R::State;
+    __shared__ State parts[warps];
+    const idx thread = idx(threadIdx.x % warp);
+    if (threadIdx.x == 0) publish(chain, own);
+    Chain level = chain;
+    for (u32 skipped = 0; skipped < threadIdx.x / warp && level.tile > 0; ++skipped) level = level_above<State>(level);
+    State part = identity;
+    if (const idx earlier = level.tile % warp; earlier > 0)
+        part = fold_threads<R, warp>(thread < earlier ? await<State>(level, level.tile - earlier + thread) : identity);
+    if (thread == 0) parts[threadIdx.x / warp] = part;
+    if (threadIdx.x == 0 && chain.tile % warp == warp - 1) publish(level_above<State>(chain), R::merge(part, own));
+    __syncthreads();
+
+    State before = parts[0];
+    bool completes = threadIdx.x == 0 && chain.tile % warp == warp - 1;
+    for (int above = 1; chain.tile >= warp; ++above) {
+        chain = level_above<State>(chain);
+        before = R::merge(parts[above], before);
+        completes &= chain.tile % warp == warp - 1;
+        if (completes) publish(level_above<State>(chain), R::merge(before, own));
+    }
+    return before;
+}
+
+// Gives the total of the threads before this one, and makes `value` the total up to and with it.
+template <class R, class T>
+KILN_FN T scan_warp(T& value, T identity) {
+    const u32 thread = threadIdx.x % warp;
+    KILN_UNROLL
+    for (u32 distance = 1; distance < warp; distance *= 2) {
+        const T earlier = from_thread(value, thread - distance);
+        if (thread >= distance) value = R::combine(earlier, value);
+    }
+    const T previous = from_thread(value, thread - 1);
+    return thread == 0 ? identity : previous;
+}
+
+template <class R, class T, class Link>
+KILN_FN void scan_tile(T (&to)[lanes], const T (&items)[lanes], T identity, Link link) {
+    __shared__ T totals[warp];
+    T within_warp[packs];
+    KILN_LANES to[l] = l % pack == 0 ? items[l] : R::combine(to[l - 1], items[l]);
+    KILN_UNROLL
+    for (int p = 0; p < packs; ++p) {
+        T total = to[p * pack + pack - 1];
+        within_warp[p] = scan_warp<R>(total, identity);
+        if (threadIdx.x % warp == warp - 1) totals[p * warps + threadIdx.x / warp] = total;
+    }
+    __syncthreads();
+    T total = threadIdx.x % warp < packs * warps ? totals[threadIdx.x % warp] : identity;
+    const T within_tile = scan_warp<R>(total, identity);
+    const auto before = look_back<R>(link, R::lift(from_thread(total, warp - 1), 0), R::lift(identity, 0));
+    const T starts = R::result(R::merge(before, R::lift(within_tile, 0)));
+    KILN_UNROLL
+    for (int p = 0; p < packs; ++p)
+        within_warp[p] = R::combine(from_thread(starts, p * warps + threadIdx.x / warp), within_warp[p]);
+    KILN_LANES to[l] = R::combine(within_warp[l / pack], to[l]);
+    __syncthreads();
+}
+
+}  // namespace kiln::prelude

@@ -1,0 +1,1 @@
+kiln_add_plugin(motifs plugin.cpp fasta.cpp sequences.cpp)

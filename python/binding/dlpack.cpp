@@ -1,0 +1,166 @@
+// Arrays cross by DLPack, without a copy. kiln_tensor has the layout of a DLTensor.
+
+#include <mutex>
+
+#include "values.hpp"
+
+namespace binding {
+namespace {
+
+struct Managed {
+    static constexpr const char *fresh = "dltensor", *used = "used_dltensor";
+
+    kiln_tensor tensor;
+    void* context;
+    void (*deleter)(Managed*);
+};
+
+struct Versioned {
+    static constexpr const char *fresh = "dltensor_versioned", *used = "used_dltensor_versioned";
+    static constexpr std::uint64_t read_only = 1, copied = 2;
+
+    std::uint32_t major, minor;
+    void* context;
+    void (*deleter)(Versioned*);
+    std::uint64_t flags;
+    kiln_tensor tensor;
+};
+
+// What a library may put on its array type, as __dlpack_c_exchange_api__, to be asked without a call into Python.
+struct Exchange {
+    std::uint32_t major, minor;
+    const Exchange* older;
+    void* allocate;
+    int (*export_unsynchronised)(void* object, Versioned** out);
+    void* import_tensor;
+    void* view_unsynchronised;
+    int (*current_stream)(int device_type, std::int32_t device_id, void** stream);
+};
+
+constexpr int pinned_host = 3, managed_cuda = 13, legacy_stream = 1;
+
+// A deleter may need the GIL, and taking that while kiln holds a lock could deadlock.
+struct Finished {
+    std::mutex mutex;
+    std::vector<std::pair<void (*)(void*), void*>> arrays;
+};
+
+Finished& finished() {
+    static auto* list = new Finished;
+    return *list;
+}
+
+template <class Given>
+kiln::Value adopt(Given* given) {
+    static constexpr auto destroy = [](void* owner) {
+        if (static_cast<Given*>(owner)->deleter) static_cast<Given*>(owner)->deleter(static_cast<Given*>(owner));
+    };
+    const auto release = [](void* owner) {
+        const std::lock_guard lock(finished().mutex);
+        finished().arrays.emplace_back(destroy, owner);
+    };
+    kiln_tensor view = given->tensor;
+    view.device_type = view.device_type == pinned_host    ? KILN_HOST
+                       : view.device_type == managed_cuda ? KILN_CUDA
+                                                          : view.device_type;
+    std::unique_ptr<void, void (*)(void*)> unless_wrapped(given, destroy);
+    kiln::Value value = kiln::Value::from(kiln_wrap, &view, +release, static_cast<void*>(given));
+    static_cast<void>(unless_wrapped.release());
+    return value;
+}
+
+template <class Given>
+Given* take(nb::handle capsule) {
+    if (!PyCapsule_IsValid(capsule.ptr(), Given::fresh)) return nullptr;
+    auto* given = static_cast<Given*>(PyCapsule_GetPointer(capsule.ptr(), Given::fresh));
+    PyCapsule_SetName(capsule.ptr(), Given::used);
+    return given;
+}
+
+kiln::Value adopt_versioned(Versioned* given, bool to_write) {
+    // Of another major version, only the fields up to the deleter are known.
+    if (const std::uint32_t major = given->major; major != 1) {
+        if (given->deleter) given->deleter(given);
+        throw kiln::Error(KILN_ERROR_TYPE,
+                          "the array came by DLPack " + std::to_string(major) + ", and kiln reads DLPack 1");
+    }
+    const std::uint64_t flags = given->flags;
+    kiln::Value value = adopt(given);
+    if (to_write && (flags & Versioned::read_only) != 0) throw kiln::Error(KILN_ERROR_VALUE, "`out` is read-only");
+    if (to_write && (flags & Versioned::copied) != 0)
+        throw kiln::Error(KILN_ERROR_VALUE, "`out` came as a copy, so what is written to it would be lost");
+    return value;
+}
+
+// Null unless the array is already in order with kiln's stream.
+Versioned* export_directly(nb::handle object) {
+    static const nb::handle name = nb::str("__dlpack_c_exchange_api__").release();
+    const nb::object capsule = nb::getattr(object.type(), name, nb::none());
+    if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return nullptr;
+    const auto* exchange = static_cast<const Exchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    Versioned* given = nullptr;
+    if (exchange->major != 1 || exchange->export_unsynchronised(object.ptr(), &given) != 0) {
+        PyErr_Clear();
+        return nullptr;
+    }
+    void* stream = nullptr;
+    const kiln_tensor& view = given->tensor;
+    // The short way does not look at a lazy conjugate, and __dlpack__ does.
+    const bool is_plain = kiln_tensor_dtype(&view) < KILN_COMPLEX64;
+    if (is_plain && (view.device_type == KILN_HOST ||
+                     (exchange->current_stream(view.device_type, view.device_id, &stream) == 0 && !stream)))
+        return given;
+    PyErr_Clear();
+    if (given->deleter) given->deleter(given);
+    return nullptr;
+}
+
+template <class Offered>
+nb::object offer(const kiln::Tensor& tensor) {
+    auto* offered = new Offered{};
+    offered->tensor = tensor.descriptor();
+    offered->context = kiln_retain(tensor.handle());
+    offered->deleter = [](Offered* done) {
+        kiln_release(static_cast<kiln_value*>(done->context));
+        delete done;
+    };
+    if constexpr (std::same_as<Offered, Versioned>) offered->major = 1;
+    return nb::steal(PyCapsule_New(offered, Offered::fresh, [](PyObject* capsule) {
+        if (Offered* unused = take<Offered>(capsule)) unused->deleter(unused);
+    }));
+}
+
+}  // namespace
+
+kiln::Value import_array(nb::handle object, bool to_write) {
+    if (Versioned* given = export_directly(object)) return adopt_versioned(given, to_write);
+    const nb::object method = nb::getattr(object, "__dlpack__", nb::none());
+    if (method.is_none()) return {};
+    const int device_type = nb::cast<int>(nb::int_(object.attr("__dlpack_device__")()[0]));
+    const nb::object stream =
+        device_type == KILN_CUDA || device_type == managed_cuda ? nb::object(nb::int_(legacy_stream)) : nb::none();
+    nb::object capsule;
+    try {
+        capsule = method(nb::arg("stream") = stream, nb::arg("max_version") = nb::make_tuple(1, 0));
+    } catch (nb::python_error& error) {
+        // DLPack tells a consumer to ask an older producer again, without the version.
+        if (!error.matches(PyExc_TypeError)) throw;
+        capsule = method(nb::arg("stream") = stream);
+    }
+    if (auto* given = take<Versioned>(capsule)) return adopt_versioned(given, to_write);
+    if (auto* given = take<Managed>(capsule)) return adopt(given);
+    throw kiln::Error(KILN_ERROR_TYPE, "__dlpack__ gave no DLPack capsule");
+}
+
+nb::object export_array(const kiln::Tensor& tensor, bool versioned) {
+    return versioned ? offer<Versioned>(tensor) : offer<Managed>(tensor);
+}
+
+void release_finished_arrays() {
+    std::unique_lock lock(finished().mutex);
+    const auto arrays = std::exchange(finished().arrays, {});
+    lock.unlock();
+    for (const auto& [destroy, owner] : arrays) destroy(owner);
+}
+
+}  // namespace binding

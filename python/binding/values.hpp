@@ -1,0 +1,40 @@
+#pragma once
+
+// Python objects as kiln's values, and back.
+
+#include <nanobind/nanobind.h>
+
+#include <kiln/kiln.hpp>
+
+namespace binding {
+
+namespace nb = nanobind;
+
+// Values with no Python counterpart cross as these.
+struct Array {
+    kiln::Tensor tensor;
+};
+struct Formula {
+    kiln::Value function;
+};
+
+// Where the arrays of a call are.
+struct Placement {
+    int gpu = -1;
+    bool on_host = false;
+
+    void note(const kiln::Tensor& tensor);
+    // Empty if the call has no arrays.
+    std::string device() const { return gpu >= 0 ? "cuda:" + std::to_string(gpu) : on_host ? "cpu" : ""; }
+};
+
+kiln::Value from_python(nb::handle object, Placement& placement, bool to_write = false, int depth = 0);
+nb::object to_python(const kiln::Value& value);
+
+// dlpack.cpp. The first gives none for an object that is no array.
+kiln::Value import_array(nb::handle object, bool to_write);
+nb::object export_array(const kiln::Tensor& tensor, bool versioned);
+// Gives back arrays that kiln finished with while it did not hold the GIL.
+void release_finished_arrays();
+
+}  // namespace binding

@@ -1,0 +1,51 @@
+find_package(yaml-cpp REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(ZIP IMPORTED_TARGET libzip)
+
+# What the core and the CUDA part both need.
+set(shared_sources device.cpp product.cpp shared_library.cpp)
+add_library(kiln_device STATIC ${shared_sources})
+kiln_expose_folder(kiln_device runtime)
+target_link_libraries(kiln_device PUBLIC kiln_jit ${CMAKE_DL_LIBS})
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+list(FILTER sources EXCLUDE REGEX "^(cuda|mpi)/")
+list(REMOVE_ITEM sources ${shared_sources})
+add_library(kiln SHARED ${sources})
+add_library(kiln::kiln ALIAS kiln)
+target_include_directories(kiln PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
+target_compile_features(kiln INTERFACE cxx_std_20)
+target_link_libraries(kiln PRIVATE kiln_device Boost::headers yaml-cpp Threads::Threads)
+# Worker threads outlive every runtime, so the library must too.
+target_link_options(kiln PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map" "LINKER:--no-undefined"
+                    "LINKER:-z,nodelete" "LINKER:-Bsymbolic-functions")
+set_target_properties(kiln PROPERTIES SOVERSION 1)
+target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+if(ZIP_FOUND)
+  target_link_libraries(kiln PRIVATE PkgConfig::ZIP)
+  set_source_files_properties(files/archive.cpp PROPERTIES COMPILE_DEFINITIONS KILN_WITH_ZIP)
+else()
+  message(WARNING "libzip was not found, so this build cannot read or write .npz files")
+endif()
+
+if(KILN_WITH_CUDA)
+  kiln_add_part(kiln_cuda cuda/device.cpp cuda/downloads.cpp cuda/driver.cpp cuda/libraries.cpp cuda/uploads.cpp)
+  target_link_libraries(kiln_cuda PRIVATE kiln_device kiln_nvrtc CUDA::toolkit)
+  set_target_properties(kiln_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  if(SKBUILD)
+    # Where NVIDIA's wheels put their libraries.
+    set_target_properties(kiln_cuda PROPERTIES INSTALL_RPATH "$ORIGIN/../../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib")
+  endif()
+endif()
+
+if(CMAKE_CUDA_COMPILER_LOADED)
+  kiln_add_part(kiln_ordering cuda/ordering.cu)
+  target_link_libraries(kiln_ordering PRIVATE kiln_device)
+  target_compile_options(kiln_ordering PRIVATE --extended-lambda)
+endif()
+
+if(KILN_WITH_MPI)
+  kiln_add_part(kiln_mpi mpi/link.cpp)
+  target_link_libraries(kiln_mpi PRIVATE kiln_device PkgConfig::MPI)
+  target_compile_definitions(kiln_mpi PRIVATE OMPI_SKIP_MPICXX)
+endif()

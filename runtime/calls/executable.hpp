@@ -1,0 +1,63 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+
+#include "runtime/calls/duration.hpp"
+#include "runtime/calls/kernels.hpp"
+#include "runtime/calls/trace.hpp"
+
+namespace kiln::runtime {
+
+// A traced request, planned and compiled for one device. It serves every call with the same signature for which its
+// assumptions hold, from any thread.
+class Executable {
+public:
+    using Scalars = boost::container::small_vector<expr::Scalar, 16>;
+
+    Executable(Trace trace, const jit::Target& target);
+    // Compiles the plan's kernels.
+    void load(Device& device, KernelCache& cache, Counters& counters);
+
+    // Computes the scalars that the host provides. False if an assumption fails.
+    bool bind(const Leaves& leaves, const Options& options, Scalars& scalars) const;
+    Value run(const Leaves& leaves, const Scalars& scalars, std::span<kiln_value* const> outputs, int workers,
+              Counters& counters) const;
+
+    bool draws() const { return draws_; }
+    const Trace& traced() const { return trace_; }
+    const jit::Plan& plan() const { return plan_; }
+
+private:
+    class Run;
+
+    void add_outputs(const expr::Term& term);
+    const kiln_value& leaf(const Leaves& leaves, std::int64_t position) const;
+    expr::Scalar scalar(NodeRef node, const Scalars& scalars) const {
+        return node->origin == expr::Origin::Call ? scalars[slots_[node->id]] : node->value;
+    }
+    Value texts_of(const Tensor& fingerprints, const Leaves& leaves) const;
+    Value assemble(const expr::Term& term, const Leaves& leaves, const Scalars& scalars, Value*& next_array) const;
+    Values interpret(const Leaves& leaves, const Scalars& scalars, int workers) const;
+
+    Trace trace_;
+    jit::Target target_;
+    expr::Nodes outputs_;
+    std::vector<std::shared_ptr<const Geometry>> geometries_;
+    Duration duration_;
+    jit::Plan plan_;
+    // The scalars that change from call to call, inputs first, and each one's position by node id.
+    expr::Nodes host_program_;
+    std::vector<std::uint32_t> slots_;
+    bool draws_ = false;
+
+    Device* device_ = nullptr;
+    bool interpreted_ = false;
+    std::vector<Kernel> kernels_;
+    std::map<int, Tensor> tables_;
+};
+
+std::string describe(const jit::LibraryCall& call);
+// Refuses `out` tensors that cannot take these results.
+void check_outputs(const expr::Nodes& results, std::span<kiln_value* const> outputs, const Device& device);
+
+}  // namespace kiln::runtime

@@ -1,0 +1,101 @@
+// Matrix products through OpenBLAS.
+
+#include "expr/graph/routines.hpp"
+#include "runtime/cpu/openblas.hpp"
+#include "runtime/cpu/workers.hpp"
+#include "runtime/product.hpp"
+
+namespace kiln::runtime {
+namespace {
+
+// OpenBLAS does up to this many multiplications on the calling thread.
+constexpr std::int64_t unthreaded_work = 1 << 18;
+// It has buffers for only so many callers at once.
+constexpr int most_callers = 32;
+
+char* element(const Product::Matrix& matrix, std::int64_t which, std::int64_t row, std::int64_t column, DType dtype) {
+    if (matrix.transposed) std::swap(row, column);
+    return matrix.data + (which * matrix.stride + row + column * matrix.leading) * size_of(dtype);
+}
+
+// As few parts of at most `most` as there can be, all of about one size.
+std::int64_t even_part(std::int64_t length, std::int64_t most, std::int64_t multiple) {
+    return std::min(length, expr::round_up(expr::ceil_div(length, expr::ceil_div(length, most)), multiple));
+}
+
+struct Tile {
+    std::int64_t m, n, k;
+};
+
+// Whether `first` stays in the cache and is read many times, as a layer's weights are.
+bool is_small_beside_its_use(const Product& p) { return p.batch == 1 && p.m * p.k <= 1 << 15 && p.n >= 256; }
+
+// OpenBLAS's own threads gain little on a small or thin product, and they spin on after it, in the kernels' way.
+bool suits_tiles(const Product& p) {
+    const double work = double(p.m) * double(p.n) * double(p.k);
+    // Its kernel for small matrices is slow in this one order.
+    if (p.first.transposed && !p.second.transposed) return work <= 0x1p22;
+    return work <= 0x1p26 || std::min({p.m, p.n, p.k}) <= 32 || is_small_beside_its_use(p);
+}
+
+// Stores `first` the other way round, in `room`.
+Product with_first_turned(Product p, DType dtype, std::vector<char>& room) {
+    room.resize(p.m * p.k * size_of(dtype));
+    const Slot one = number_as(dtype, 1);
+    Fortran(dtype, "omatcopy")("C", "T", int(p.k), int(p.m), one, p.first.data, int(p.first.leading), room.data(),
+                               int(p.m));
+    p.first = {room.data(), false, p.m, 0};
+    return p;
+}
+
+Tile tile_for(const Product& p) {
+    if (p.m * p.n * p.k <= unthreaded_work) return {p.m, p.n, p.k};
+    const std::int64_t k = even_part(p.k, 128, 1), m = even_part(p.m, 64, 16);
+    return {m, even_part(p.n, unthreaded_work / (m * k) / 2 * 2, 2), k};
+}
+
+void multiply_in_tiles(const Product& p, Tile tile, DType dtype, bool accumulates, int workers) {
+    const Fortran gemm(dtype, "gemm");
+    const Slot one = number_as(dtype, 1), kept = number_as(dtype, accumulates);
+    const std::int64_t down = expr::ceil_div(p.m, tile.m), across = expr::ceil_div(p.n, tile.n);
+    const auto multiply_tiles = [&](std::int64_t first, std::int64_t last) {
+        for (std::int64_t unit = first; unit < last; ++unit) {
+            // Neighbouring tiles share their part of the larger operand.
+            const std::int64_t which = unit / (down * across), place = unit % (down * across);
+            const std::int64_t i = (p.m > p.n ? place / across : place % down) * tile.m;
+            const std::int64_t j = (p.m > p.n ? place % across : place / down) * tile.n;
+            for (std::int64_t l = 0; l < p.k; l += tile.k)
+                gemm(p.first.transposed ? "T" : "N", p.second.transposed ? "T" : "N", int(std::min(tile.m, p.m - i)),
+                     int(std::min(tile.n, p.n - j)), int(std::min(tile.k, p.k - l)), one,
+                     element(p.first, which, i, l, dtype), int(p.first.leading), element(p.second, which, l, j, dtype),
+                     int(p.second.leading), l == 0 ? kept : one, element(p.result, which, i, j, dtype),
+                     int(p.result.leading));
+        }
+    };
+    const std::int64_t units = p.batch * down * across;
+    const std::int64_t grain =
+        std::max(expr::ceil_div(unthreaded_work, tile.m * tile.n * p.k), std::min<std::int64_t>(units / 64, 64));
+    parallel_for(units, grain, workers, multiply_tiles);
+}
+
+}  // namespace
+
+void multiply_on_cpu(NodeRef node, const Operands& operands, const Operand& result, int workers) {
+    const DType dtype = node->dtype;
+    const bool accumulates = operands.size() > 2, is_real = kind_of(dtype) != expr::Complex;
+    for_each_product(dtype, operands, result, [&](Product p) {
+        if (expr::routine_of(node) == expr::Routine::Gram)
+            return Fortran(dtype, "syrk")("U", p.first.transposed ? "T" : "N", int(p.m), int(p.k), number_as(dtype, 1),
+                                          p.first.data, int(p.first.leading), number_as(dtype, accumulates),
+                                          p.result.data, int(p.result.leading));
+        std::vector<char> turned;
+        if (is_real && p.first.transposed && is_small_beside_its_use(p)) p = with_first_turned(p, dtype, turned);
+        if (is_real && suits_tiles(p))
+            multiply_in_tiles(p, tile_for(p), dtype, accumulates,
+                              std::min(workers ? workers : core_count(), most_callers));
+        else
+            multiply_in_tiles(p, {p.m, p.n, p.k}, dtype, accumulates, 1);
+    });
+}
+
+}  // namespace kiln::runtime
