@@ -56,7 +56,6 @@ public:
     Error& at(std::string_view file, int at_line = 0, int at_column = 0);
 
     const char* what() const noexcept override { return text_.c_str(); }
-    bool placed() const { return placed_; }
 
     ErrorKind kind;
     int line = 0;

@@ -28,14 +28,16 @@ enum class Op : std::uint8_t {
     Input,     // An array that comes with each call. attrs: {its position}
     Table,     // An array of literals. attrs: {its position in Graph::tables}
     Iota,      // 0, 1, 2, ...
-    Lane,      // Stands for a value of one lane of a vmap, or for an argument of a slot. attrs: {an identity}
+    Lane,      // Stands for a value of one lane of a vmap, or a slot's argument. attrs: {an identity, its position}
     // inputs: seed, stream and first position, which broadcast; then a Lane of each open vmap. Raw bits if unsigned,
     // normals if floating. attrs: {how many first axes do not count towards the position}
     Random,
 
     View,  // attrs: for each axis of the input, a start and then a step along each axis of the result
     Reshape,
-    Gather,  // inputs: array, and for each of its axes an array of valid indices; these broadcast
+    // inputs: array, and for each of its axes an array of valid indices; these broadcast.
+    // attrs: none, or {axis, by how much} if it only moves the array along to pad it
+    Gather,
 
     Reduce,  // attrs: the Reduction, then the axes in rising order
     Scan,    // attrs: the Reduction, the axis
@@ -49,7 +51,7 @@ enum class Op : std::uint8_t {
     Loop,     // inputs: the count, each carried value's start, then its next value. attrs: {identity, depth}
     Carried,  // A loop's carried value inside its body. attrs: {the loop's identity, depth, slot}
     Counter,  // A loop's iteration number inside its body. attrs: {the loop's identity, depth}
-    Result,   // One result of a Routine or a Loop. attrs: {which}
+    Result,   // One result of a Routine, a Kernel or a Loop. attrs: {which}
 };
 
 enum class Reduction : std::uint8_t { Sum, Product, Min, Max, ArgMin, ArgMax };

@@ -35,12 +35,14 @@ KILN_ONE(acos) KILN_ONE(atan) KILN_ONE(sinh) KILN_ONE(cosh) KILN_ONE(tanh) KILN_
 KILN_ONE(atanh) KILN_ONE(erf) KILN_ONE(erfc) KILN_ONE(erfinv) KILN_ONE(normcdf) KILN_ONE(normcdfinv) KILN_ONE(lgamma)
 KILN_ONE(tgamma) KILN_ONE(floor) KILN_ONE(ceil) KILN_ONE(trunc) KILN_ONE(round) KILN_ONE(rint) KILN_ONE(nearbyint)
 KILN_TWO(pow) KILN_TWO(atan2) KILN_TWO(hypot) KILN_TWO(fmod) KILN_TWO(remainder) KILN_TWO(fmax) KILN_TWO(fmin)
-KILN_TWO(fdim) KILN_TWO(copysign) KILN_TWO(nextafter) KILN_TWO(ldexp)
+KILN_TWO(fdim) KILN_TWO(copysign) KILN_TWO(nextafter)
 KILN_GIVING(bool, isnan) KILN_GIVING(bool, isinf) KILN_GIVING(bool, isfinite) KILN_GIVING(bool, signbit)
 KILN_GIVING(long, lround) KILN_GIVING(long long, llround) KILN_GIVING(long, lrint) KILN_GIVING(decltype(+A()), abs)
 template <class A, class B, class C> kiln_detail::RealOf<A, B, C> fma(A, B, C);
 template <class A, class B, class C> kiln_detail::RealOf<A, B, C> lerp(A, B, C);
 float fmaf(float, float, float);
+template <class A> kiln_detail::RealOf<A> ldexp(A, int);
+float ldexpf(float, int);
 template <class T> T max(T, T);
 template <class T> T min(T, T);
 template <class T> T clamp(T, T, T);

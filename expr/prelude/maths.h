@@ -159,7 +159,7 @@ KILN_FN T floored_quotient(T a, T b) {
     }
 }
 
-// The builder refuses negative integer exponents before they get here.
+// The tracer's check refuses a negative integer exponent, so what one gives here is never used.
 template <class T>
 KILN_FN T power(T a, T b) {
     if constexpr (is_float<T>) {

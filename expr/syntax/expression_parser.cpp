@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <limits>
+#include <utility>
 
 #include "expr/limits.hpp"
 
@@ -89,7 +90,7 @@ void ExpressionParser::unexpected(std::string_view wanted) const {
     const Token& token = peek();
     const Span span = span_of(token);
     for (const std::string_view word :
-         {"assert", "async", "await", "class", "del", "global", "nonlocal", "raise", "try", "with", "yield"})
+         {"async", "await", "class", "del", "global", "nonlocal", "raise", "try", "with", "yield"})
         if (at(word)) fail_at(span, ErrorKind::Syntax, "'{}' is not supported in formulas", word);
     if (at("for") && position_ > 0)
         fail_at(span, ErrorKind::Syntax, "comprehensions are not supported; write it on whole arrays");
@@ -144,7 +145,9 @@ Expression ExpressionParser::expression() {
 Expression ExpressionParser::lambda() {
     const Span keyword = span_of(next());
     Definition definition{.name = "lambda", .span = keyword, .parameters = parameters(":")};
+    const std::size_t outer_imports = hide_imports(definition.parameters);
     Expression body = expression();
+    restore_imports(outer_imports);
     definition.body.push_back({.kind = Statement::Kind::Return, .span = body.span, .value = std::move(body)});
     Expression node = make(Form::Lambda, span_from(keyword.begin));
     node.definition = std::make_shared<const Definition>(std::move(definition));
@@ -327,13 +330,33 @@ Expression ExpressionParser::atom() {
     return inner;
 }
 
+void ExpressionParser::set_import(const std::string& name, std::vector<std::string> path) {
+    hidden_imports_.emplace_back(name, std::exchange(imports_[name], std::move(path)));
+}
+
+bool ExpressionParser::is_imported(std::string_view name) const {
+    const auto found = imports_.find(name);
+    return found != imports_.end() && !found->second.empty();
+}
+
+std::size_t ExpressionParser::hide_imports(const std::vector<Parameter>& parameters) {
+    const std::size_t outer = hidden_imports_.size();
+    for (const Parameter& parameter : parameters) set_import(parameter.name, {});
+    return outer;
+}
+
+void ExpressionParser::restore_imports(std::size_t outer) {
+    for (; hidden_imports_.size() > outer; hidden_imports_.pop_back())
+        imports_[hidden_imports_.back().first] = std::move(hidden_imports_.back().second);
+}
+
 Expression ExpressionParser::name() {
     const Token& token = next();
-    const auto imported = imports_.find(token.text);
-    if (imported == imports_.end() || imported->second.empty()) return make(Form::Name, span_of(token), token.text);
-    Expression node = make(Form::Name, span_of(token), imported->second.front());
-    for (std::size_t part = 1; part < imported->second.size(); ++part)
-        node = make(Form::Attribute, span_of(token), imported->second[part], std::move(node));
+    if (!is_imported(token.text)) return make(Form::Name, span_of(token), token.text);
+    const std::vector<std::string>& path = imports_.find(token.text)->second;
+    Expression node = make(Form::Name, span_of(token), path.front());
+    for (std::size_t part = 1; part < path.size(); ++part)
+        node = make(Form::Attribute, span_of(token), path[part], std::move(node));
     return node;
 }
 

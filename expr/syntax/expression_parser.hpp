@@ -46,9 +46,14 @@ protected:
     void skip_annotation(std::string_view introducer);
     bool at_expression() const;
 
+    // An empty path hides an import.
+    void set_import(const std::string& name, std::vector<std::string> path);
+    bool is_imported(std::string_view name) const;
+    // Gives what `restore_imports` takes at the end of the function.
+    std::size_t hide_imports(const std::vector<Parameter>& parameters);
+    void restore_imports(std::size_t outer);
+
     std::shared_ptr<const Source> source_;
-    // Names that import lines brought, and the dotted names that they stand for; none where a parameter hides one.
-    std::map<std::string, std::vector<std::string>, std::less<>> imports_;
 
 private:
     Expression lambda();
@@ -71,6 +76,10 @@ private:
 
     FindCppFrontEnd find_cpp_;
     std::vector<Token> tokens_;
+    // Names that import lines brought, and the dotted names that they stand for.
+    std::map<std::string, std::vector<std::string>, std::less<>> imports_;
+    // What each name stood for before it was set.
+    std::vector<std::pair<std::string, std::vector<std::string>>> hidden_imports_;
     std::size_t position_ = 0;
     int depth_ = 0;
 };

@@ -94,14 +94,13 @@ private:
         expect("(");
         definition.parameters = parameters(")");
         skip_annotation("->");
-        const std::size_t outer_imports = hidden_imports_.size();
-        for (const Parameter& parameter : definition.parameters) set_import(parameter.name, {});
+        set_import(definition.name, {});
+        const std::size_t outer_imports = hide_imports(definition.parameters);
         const bool in_function = std::exchange(in_function_, true), in_loop = std::exchange(in_loop_, false);
         definition.body = block();
         in_function_ = in_function;
         in_loop_ = in_loop;
-        for (; hidden_imports_.size() > outer_imports; hidden_imports_.pop_back())
-            imports_[hidden_imports_.back().first] = std::move(hidden_imports_.back().second);
+        restore_imports(outer_imports);
         const auto shared = std::make_shared<const Definition>(std::move(definition));
         return define(shared->name, {.kind = Form::Lambda, .span = span, .definition = shared});
     }
@@ -129,6 +128,7 @@ private:
             expect("in");
         }
         statement.value = expressions();
+        for (Expression& target : statement.targets) take_from_imports(target);
         const bool in_loop = std::exchange(in_loop_, true);
         statement.body = block();
         in_loop_ = in_loop;
@@ -185,6 +185,7 @@ private:
             if (!at("=")) unexpected("'='");
         }
         while (at("=")) take_target(Does::Assign);
+        for (Expression& target : statement.targets) take_from_imports(target);
         return statement;
     }
 
@@ -199,8 +200,16 @@ private:
         return path;
     }
 
-    void set_import(const std::string& name, std::vector<std::string> path) {
-        hidden_imports_.emplace_back(name, std::exchange(imports_[name], std::move(path)));
+    // An imported name that is assigned to becomes an ordinary one.
+    void take_from_imports(Expression& target) {
+        if (target.kind == Form::Tuple || target.kind == Form::List) {
+            for (Expression& part : target.children) take_from_imports(part);
+            return;
+        }
+        const std::string name = source_->text.substr(target.span.begin, target.span.end - target.span.begin);
+        if (!is_identifier(name)) return;
+        target = {.kind = Form::Name, .span = target.span, .text = name};
+        if (is_imported(name)) set_import(name, {});
     }
 
     void import_line() {
@@ -220,8 +229,6 @@ private:
         if (bracketed) expect(")");
     }
 
-    // What each name stood for before it was set, to be put back at the end of its def.
-    std::vector<std::pair<std::string, std::vector<std::string>>> hidden_imports_;
     bool in_function_ = false;
     bool in_loop_ = false;
 };

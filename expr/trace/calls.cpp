@@ -122,7 +122,7 @@ Term Tracer::look_up(const Expression& expression, const std::vector<std::string
             if (!is_built_in(qualified->word))
                 fail(ErrorKind::Name, "unknown name '{}'{}", join(path, "."),
                      suggest(qualified->word, built_in_names()));
-            return {built_in(qualified->word), qualified->length};
+            return {built_in(qualified->meaning), qualified->length};
         }
         if (expression.span.source->built_in) return {built_in(path[0]), 1};
         if (path.size() > 1) {
@@ -217,7 +217,8 @@ Term Tracer::call(const Term& function, Arguments arguments) {
 Term Tracer::call_op(Op op, const Terms& arguments) {
     Nodes operands;
     for (const Term& argument : arguments) operands.push_back(as_array(argument));
-    return op == Op::Power ? power(operands[0], operands[1]) : apply(graph_, op, std::move(operands));
+    const NodeRef a = operands.front(), b = operands.back();
+    return unless_overflowing(op == Op::Power ? power(a, b) : apply(graph_, op, std::move(operands)), op, a, b);
 }
 
 Term Tracer::call_closure(const Closure& closure, Arguments arguments) {

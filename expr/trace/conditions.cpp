@@ -11,6 +11,14 @@ using Is = Term::Kind;
 
 bool is_array_like(const Term& term) { return term.is(Is::Array) || term.is(Is::List); }
 
+// Whether one value decides for the whole array, and can be read before tracing goes on.
+bool can_wait_for(NodeRef condition) { return condition->rank() == 0 && condition->loops == 0 && !condition->in_lane; }
+
+// Whether a mask says no more than that the enclosing loops still run.
+bool is_only_of_loops(NodeRef mask) {
+    return mask->op == Op::Carried || (mask->op == Op::And && std::ranges::all_of(mask->inputs, is_only_of_loops));
+}
+
 }  // namespace
 
 std::optional<bool> Tracer::decide(NodeRef condition) {
@@ -25,6 +33,17 @@ void Tracer::under(NodeRef condition, const Action& action) {
     const Setting region(region_, per_element ? ++identities_ : region_);
     const Setting open(graph_.open_region, graph_.open_region ? graph_.open_region : region_);
     action();
+}
+
+// What cannot be traced, such as the largest of no values, is an error only on the side that is taken.
+void Tracer::on_side(NodeRef condition, bool holds, const Action& action) {
+    try {
+        under(holds ? condition : negate(graph_, condition), action);
+    } catch (const Error& error) {
+        if (can_wait_for(condition) && (error.kind == ErrorKind::Value || error.kind == ErrorKind::Index))
+            throw NeedsValue{condition};
+        throw;
+    }
 }
 
 // The mask, made to broadcast to `shape`: true wherever any element that it stands for is.
@@ -60,8 +79,10 @@ NodeRef Tracer::check(NodeRef value, NodeRef fault, ErrorKind kind, std::string 
 
 NodeRef Tracer::holds_anywhere(NodeRef condition) {
     if (condition->on_host() && !known(condition).integer) return truth(graph_, false);
-    if (condition->on_host() && (mask_->loops != 0 || mask_->in_lane)) return truth(graph_, true);
+    if (condition->on_host() && is_only_of_loops(mask_)) return truth(graph_, true);
     const NodeRef reached = both(graph_, condition, mask_for(condition->shape));
+    if (reached->in_lane)
+        fail(ErrorKind::Value, "an assert cannot differ between the lanes of a vmap; use checked(x, holds, message)");
     return reached->rank() == 0 ? reached : call_built_in("any", {reached}).node;
 }
 
@@ -84,8 +105,8 @@ Term Tracer::merge(NodeRef condition, const Term& chosen, const Term& otherwise)
         }
         return chosen.with_items(std::move(items));
     }
-    // One value decides for the whole array, so the sides may differ in any way if that value can be read first.
-    const bool can_wait = condition->rank() == 0 && condition->loops == 0 && !condition->in_lane;
+    // The sides may then differ in any way.
+    const bool can_wait = can_wait_for(condition);
     if (is_array_like(chosen) && is_array_like(otherwise)) {
         const NodeRef a = as_array(chosen), b = as_array(otherwise);
         const DType dtype = common_dtype({a, b});
@@ -106,8 +127,8 @@ Term Tracer::merge(NodeRef condition, const Term& chosen, const Term& otherwise)
 Term Tracer::choose(NodeRef condition, const std::function<Term()>& chosen, const std::function<Term()>& otherwise) {
     if (const auto decided = decide(condition)) return *decided ? chosen() : otherwise();
     Term first, second;
-    under(condition, [&] { first = chosen(); });
-    under(negate(graph_, condition), [&] { second = otherwise(); });
+    on_side(condition, true, [&] { first = chosen(); });
+    on_side(condition, false, [&] { second = otherwise(); });
     Term merged = merge(condition, first, second);
     if (merged.is(Is::Unusable)) fail(ErrorKind::Value, "this {}", merged.text);
     return merged;
@@ -118,10 +139,10 @@ void Tracer::branch(NodeRef condition, const std::function<Names()>& assigned, c
     if (const auto decided = decide(condition)) return *decided ? chosen() : otherwise();
     const Names names = assigned();
     const Variables before = snapshot(names);
-    under(condition, chosen);
+    on_side(condition, true, chosen);
     const Variables first = snapshot(names);
     restore(names, before);
-    under(negate(graph_, condition), otherwise);
+    on_side(condition, false, otherwise);
     const Variables second = snapshot(names);
 
     // A side that has returned needs no variables, and one that has left the iteration needs no new ones.

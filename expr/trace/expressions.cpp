@@ -158,6 +158,8 @@ Term Tracer::attribute(const Term& term, const std::string& name) {
         fail(ErrorKind::Type, "{} has no attribute '{}'", describe(term), name);
 
     const NodeRef node = as_array(term);
+    if (node->rank() == 0 && node->loops != 0 && (name == "shape" || name == "size" || name == "ndim"))
+        measured_numbers_.push_back(node);
     if (name == "shape") return shape_of(node);
     if (name == "size") return extent(graph_, node->size(), {node->id, -1});
     if (name == "ndim") return literal(graph_, static_cast<std::int64_t>(node->rank()));

@@ -1,5 +1,6 @@
 // Loops. A loop is traced once into a Loop node, again until the types of its carried values stop changing. It is
-// unrolled instead if it runs over a tuple, or if its body needs to know a value that changes with it.
+// unrolled instead if it runs over a tuple, or if its body needs to know a value that changes with it. Its first
+// iteration is peeled off if that turns a number into an array, or an array into a number, in a way that shows.
 
 #include <algorithm>
 #include <limits>
@@ -62,6 +63,10 @@ struct Tracer::LoopTrace {
     Variables carried = {};
     NodeRef alive = nullptr;
     Nodes nexts = {};
+    std::size_t measured_before = 0;
+    bool turns_array_to_number = false;
+    // Of any trace: a number whose shape the body asked for became an array.
+    bool widens_measured_number = false;
 };
 
 NodeRef Tracer::trip_count(const Term& range) { return call_built_in("_trip_count", range.items()).node; }
@@ -76,44 +81,66 @@ void Tracer::run_loop(const Statement& statement) {
     if (items.is_sequence()) return unroll(statement, items);
     if (is_for && !items.is(Is::Range))
         fail_at(statement.value.span, ErrorKind::Type, "'for' runs over a range or a tuple, not {}", describe(items));
+    repeat(statement, items);
+}
+
+void Tracer::repeat(const Statement& statement, const Term& range) {
     const Names assigned = assigned_names({&statement, 1});
     const Variables before = snapshot(assigned);
     const std::int64_t draws = draws_;
+    bool unrolls = false;
     try {
-        roll(statement, items);
+        if (roll(statement, range)) return;
     } catch (const NeedsUnrolling& need) {
         if (need.loops >> counters_.size() == 0) throw;
-        restore(assigned, before);
-        draws_ = draws;
-        unroll(statement, items);
+        unrolls = true;
     }
+    restore(assigned, before);
+    draws_ = draws;
+    unrolls ? unroll(statement, range) : peel(statement, range);
+}
+
+// `item` is null in a `while`. False if the loop has surely ended.
+bool Tracer::run_iteration(const Statement& statement, const Term* item, std::int64_t number) {
+    const Descent descent(*this);
+    const Setting numbered(iterations_, appended(iterations_, literal(graph_, number)));
+    unless_exited(
+        [&] { return assigned_names({&statement, 1}); },
+        [&] {
+            if (item) assign(statement.targets[0], *item);
+            if (item ||
+                known(as_array(call_built_in("_loop_condition", {truth_of(evaluate(statement.value))}))).integer)
+                run(statement.body);
+            else
+                variables()[broke_flag] = truth(graph_, true);
+            variables().erase(continued_flag);
+        });
+    return !is_literal(has_exited(variables()), 1);
 }
 
 void Tracer::unroll(const Statement& statement, const Term& items) {
     std::int64_t number = 0;
-    const auto iteration = [&](const Term* item) {
-        const Descent descent(*this);
-        const Setting numbered(iterations_, appended(iterations_, literal(graph_, number++)));
-        unless_exited(
-            [&] { return assigned_names({&statement, 1}); },
-            [&] {
-                if (item) assign(statement.targets[0], *item);
-                if (item ||
-                    known(as_array(call_built_in("_loop_condition", {truth_of(evaluate(statement.value))}))).integer)
-                    run(statement.body);
-                else
-                    variables()[broke_flag] = truth(graph_, true);
-                variables().erase(continued_flag);
-            });
-        return !is_literal(has_exited(variables()), 1);
-    };
     if (statement.kind == Statement::Kind::While) {
-        while (iteration(nullptr) && !decide(has_exited(variables())).value_or(false)) {
+        while (run_iteration(statement, nullptr, number++) && !decide(has_exited(variables())).value_or(false)) {
         }
     } else {
         for (const Term& item : unpack(items))
-            if (!iteration(&item)) break;
+            if (!run_iteration(statement, &item, number++)) break;
     }
+    variables().erase(broke_flag);
+}
+
+void Tracer::peel(const Statement& statement, const Term& range) {
+    const Descent descent(*this);
+    const bool is_for = range.is(Is::Range);
+    Term first, rest;
+    if (is_for) {
+        if (!known(compare(">", trip_count(range), literal(graph_, std::int64_t{0}))).integer) return;
+        first = range.items()[0];
+        rest = range.with_items({binary("+", first, range.items()[2]), range.items()[1], range.items()[2]});
+    }
+    if (run_iteration(statement, is_for ? &first : nullptr, 0))
+        unless_exited([&] { return assigned_names({&statement, 1}); }, [&] { repeat(statement, rest); });
     variables().erase(broke_flag);
 }
 
@@ -125,7 +152,8 @@ bool Tracer::is_read_outside(LoopTrace& loop, const std::string& name) {
     return in(*frame_->reads) > in(*loop.reads);
 }
 
-void Tracer::roll(const Statement& statement, const Term& range) {
+// False if the first iteration must be peeled off.
+bool Tracer::roll(const Statement& statement, const Term& range) {
     if (counters_.size() == max_loop_depth) fail(ErrorKind::Limit, "loops are past the limit of nesting 30 deep");
     const bool is_for = range.is(Is::Range);
     const NodeRef endless = literal(graph_, std::numeric_limits<std::int64_t>::max());
@@ -133,7 +161,7 @@ void Tracer::roll(const Statement& statement, const Term& range) {
     const NodeRef enters =
         is_for ? compare(">", trips, literal(graph_, std::int64_t{0})) : truth_of(evaluate(statement.value));
     const std::optional<bool> entered = decide(enters);
-    if (entered == false) return;
+    if (entered == false) return true;
 
     // A `while` on the side of a condition that is not taken might never end, so it starts under the mask.
     const bool masked =
@@ -158,6 +186,7 @@ void Tracer::roll(const Statement& statement, const Term& range) {
         if (attempt == max_retypings) fail(ErrorKind::Value, "the types of this loop's values never settle");
         draws_ = draws;
     }
+    if (loop.alive->rank() == 0 && (loop.turns_array_to_number || loop.widens_measured_number)) return false;
 
     Nodes inputs{trips->rank() == 0 ? trips : endless, cast(graph_, loop.start_alive, DType::Bool)};
     for (const auto& [name, start] : loop.starts) append_arrays(start, inputs);
@@ -181,6 +210,7 @@ void Tracer::roll(const Statement& statement, const Term& range) {
     if (!is_for && is_literal(enters, 1) && loop.starts.contains(returned_flag) && !loop.assigned.contains(broke_flag))
         variables()[returned_flag] = truth(graph_, true);
     variables().erase(broke_flag);
+    return true;
 }
 
 // Traces the body with the current types. False if that changed them.
@@ -188,6 +218,8 @@ bool Tracer::trace_iteration(LoopTrace& loop) {
     const Statement& statement = loop.statement;
     const auto depth = std::ssize(counters_);
     loop.identity = ++identities_;
+    loop.measured_before = measured_numbers_.size();
+    loop.turns_array_to_number = false;
     std::int64_t slot = 0;
     const auto carry = [&](const Term& start) {
         return graph_.add({.op = Op::Carried,
@@ -244,6 +276,15 @@ bool Tracer::trace_iteration(LoopTrace& loop) {
     return settled;
 }
 
+// Whether the body asked for the shape of a number that is made of `carried`, as `sum` and `dot` do.
+bool Tracer::is_measured(const LoopTrace& loop, NodeRef carried) {
+    const Nodes parts =
+        needed_by({measured_numbers_.begin() + std::ptrdiff_t(loop.measured_before), measured_numbers_.end()},
+                  [](NodeRef node) { return node->rank() > 0 || node->loops == 0; });
+    graph_.spend(parts.size());
+    return std::ranges::count(parts, carried) > 0;
+}
+
 // Adds one variable's next values to the loop. False if its start had to change to hold them.
 bool Tracer::settle(LoopTrace& loop, const std::string& name, const Term& next, const Nodes& reads) {
     const auto restart = [&] {
@@ -279,6 +320,8 @@ bool Tracer::settle(LoopTrace& loop, const std::string& name, const Term& next, 
                  "'{}' has shape {} before this loop and {} after one iteration; it must keep its shape", name,
                  describe(from), describe(to));
         }
+        loop.turns_array_to_number |= !from.empty() && to.empty();
+        loop.widens_measured_number |= from.empty() && !to.empty() && is_measured(loop, carried[i]);
         // An element that has left the loop keeps its value.
         const NodeRef kept = where(loop.alive->rank() > 0 ? loop.alive : truth(graph_, true), nexts[i], carried[i]);
         loop.nexts.push_back(kept);

@@ -21,6 +21,15 @@ Op op_of(std::string_view symbol) {
 }
 
 bool is_numeric(const Term& term) { return term.is(Is::Array) || term.is_sequence(); }
+bool is_count(const Term& term) { return term.is(Is::Array) && term.node->weak && !is_inexact(term.node->dtype); }
+
+// Whether an op can take Python's integers past 64 bits within a few dozen iterations of a loop.
+bool grows_quickly(Op op, NodeRef a, NodeRef b) {
+    const auto is_carried = [](NodeRef node) { return node->op == Op::Carried; };
+    if (op == Op::Add) return is_carried(a) && is_carried(b);
+    if (op == Op::Multiply) return is_carried(a) || is_carried(b);
+    return (op == Op::Power || op == Op::ShiftLeft) && (is_carried(a) || !b->on_host());
+}
 
 }  // namespace
 
@@ -42,7 +51,8 @@ Term Tracer::binary(std::string_view symbol, const Term& left, const Term& right
             fail(ErrorKind::Limit, "text that is joined can have at most {} bytes", max_text_bytes);
         return {Is::Text, left.text + right.text};
     }
-    if (symbol == "*" && left.is(Is::Tuple) && right.is(Is::Array) && right.node->weak) {
+    if (symbol == "*" && is_count(left) && right.is(Is::Tuple)) return binary(symbol, right, left);
+    if (symbol == "*" && left.is(Is::Tuple) && is_count(right)) {
         const std::int64_t times = as_integer(right);
         if (times > std::int64_t{max_arguments}) fail(ErrorKind::Limit, "a tuple can be repeated at most 256 times");
         Terms items;
@@ -100,6 +110,19 @@ NodeRef Tracer::power(NodeRef base, NodeRef exponent) {
         return apply(graph_, Op::Power, {cast(graph_, base, DType::F64, true), exponent});
     return check(apply(graph_, Op::Power, {base, exponent}), negative, ErrorKind::Value,
                  "an integer cannot be raised to the negative power {}; make the base a float", {exponent});
+}
+
+// The graph refuses the overflows that the host can see. Under a per-element condition a check would make an array.
+NodeRef Tracer::unless_overflowing(NodeRef result, Op op, NodeRef a, NodeRef b) {
+    const bool is_in_library = frame_ && frame_->closure->definition->span.source->built_in;
+    if (!result->weak || result->dtype != DType::I64 || !grows_quickly(op, a, b) || mask_->rank() > 0 || is_in_library)
+        return result;
+    a = cast(graph_, a, DType::F64);
+    b = cast(graph_, b, DType::F64);
+    const NodeRef estimate = op == Op::ShiftLeft ? apply(graph_, Op::Multiply, {a, apply(graph_, Op::Exp2, {b})})
+                                                 : apply(graph_, op, {a, b});
+    return check(result, compare(">=", call_built_in("abs", {estimate}), literal(graph_, 0x1p63)), ErrorKind::Value,
+                 "the integer result does not fit int64; write one operand as a float");
 }
 
 NodeRef Tracer::truth_of(const Term& term) {

@@ -93,7 +93,6 @@ Term form(const Call& call) {
     if (term.is(Is::Array)) return {Is::Text, term.node->weak ? "number" : "array"};
     return {Is::Text, term.is_sequence()      ? "sequence"
                       : term.is(Is::Text)     ? "text"
-                      : term.is(Is::Texts)    ? "texts"
                       : term.is(Is::Sparse)   ? "csr"
                       : term.is(Is::Record)   ? "record"
                       : term.is(Is::Function) ? "function"

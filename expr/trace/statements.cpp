@@ -14,6 +14,8 @@ using Does = Statement::Kind;
 
 constexpr std::array exit_flags{returned_flag, broke_flag, continued_flag};
 
+bool is_part(const Expression& target) { return target.kind == Form::Subscript || target.kind == Form::Attribute; }
+
 }  // namespace
 
 NodeRef Tracer::exit_flag(const Variables& variables, std::string_view name) {
@@ -113,16 +115,38 @@ void Tracer::run(const Statement& statement) {
     }
 }
 
+// Each key is evaluated once, since it may hold a random draw.
+Tracer::Path Tracer::path_to(const Expression& target) {
+    if (!is_part(target)) return {};
+    Path path = path_to(target.children[0]);
+    Term container = path.empty() ? evaluate(target.children[0]) : read(path.back());
+    Term key = target.kind == Form::Attribute ? Term(Is::Text, target.text) : evaluate(target.children[1]);
+    path.push_back({&target, std::move(container), std::move(key)});
+    return path;
+}
+
+Term Tracer::read(const Part& part) {
+    const Span& span = part.target->span;
+    const Setting place(place_, span.source->built_in ? place_ : &span);
+    return placing_errors(span, [&] {
+        return part.target->kind == Form::Attribute ? attribute(part.container, part.key.text)
+                                                    : subscript(part.container, part.key);
+    });
+}
+
+void Tracer::write(const Path& path, Term value) {
+    for (auto part = path.rbegin(); part != path.rend(); ++part)
+        value = placing_errors(part->target->span, [&] { return with_subscript(part->container, part->key, value); });
+    assign(path.front().target->children[0], value);
+}
+
 void Tracer::assign(const Expression& target, const Term& value) {
     placing_errors(target.span, [&] {
         if (target.kind == Form::Name) {
             graph_.spend(value.weight() - 1);
             variables()[target.text] = mark_conditional(value);
-        } else if (target.kind == Form::Subscript || target.kind == Form::Attribute) {
-            const Term container = evaluate(target.children[0]);
-            const Term key =
-                target.kind == Form::Attribute ? Term(Is::Text, target.text) : evaluate(target.children[1]);
-            assign(target.children[0], with_subscript(container, key, value));
+        } else if (is_part(target)) {
+            write(path_to(target), value);
         } else {
             const auto wanted = static_cast<std::int64_t>(target.children.size());
             const bool long_array = value.is(Is::Array) && value.node->rank() > 0 && value.node->shape[0] != wanted;
@@ -136,7 +160,8 @@ void Tracer::assign(const Expression& target, const Term& value) {
 
 void Tracer::augment(const Statement& statement) {
     const Expression& target = statement.targets[0];
-    Term before = evaluate(target);
+    const Path path = path_to(target);
+    Term before = path.empty() ? evaluate(target) : read(path.back());
     const Term change = evaluate(statement.value);
     // A tuple that is built item by item grows in place, once its name has let go of it.
     if (target.kind == Form::Name && statement.text == "+" && before.is(Is::Tuple) && change.is(Is::Tuple)) {
@@ -148,7 +173,7 @@ void Tracer::augment(const Statement& statement) {
     // As in NumPy, an array keeps its precision.
     if (before.is(Is::Array) && before.node->rank() > 0 && kind_of(before.node->dtype) == kind_of(after.node->dtype))
         after = cast(graph_, after.node, before.node->dtype);
-    assign(target, after);
+    path.empty() ? assign(target, after) : write(path, after);
 }
 
 }  // namespace kiln::expr

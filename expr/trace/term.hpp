@@ -26,7 +26,7 @@ struct Term {
         Record,
         Sparse,    // A CSR matrix: a record of data, indices, indptr and shape.
         Function,  // closure, or the op or primitive called `text`. Any items are bound as its first arguments.
-        DType,     // dtype. The text is "python" for int, float, bool and complex, which make weak numbers.
+        DType,     // dtype. The text is "python" for int, float and bool, which make weak numbers.
         Slice,
         Range,
         Ellipsis,

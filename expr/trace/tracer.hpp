@@ -113,6 +113,13 @@ private:
     using Names = std::set<std::string>;
     using Reads = std::map<std::string_view, int>;
 
+    // One subscript or field of an assignment's target. A path has those of a target, from its name on.
+    struct Part {
+        const Expression* target;
+        Term container, key;
+    };
+    using Path = std::vector<Part>;
+
     struct Frame {
         const Closure* closure;
         const Frame* caller;
@@ -145,6 +152,7 @@ private:
     Term binary(std::string_view symbol, const Term& left, const Term& right);
     NodeRef compare(std::string_view symbol, const Term& left, const Term& right);
     NodeRef power(NodeRef base, NodeRef exponent);
+    NodeRef unless_overflowing(NodeRef result, Op op, NodeRef a, NodeRef b);
     NodeRef truth_of(const Term& term);
 
     // indexing.cpp
@@ -158,6 +166,7 @@ private:
     // conditions.cpp
     std::optional<bool> decide(NodeRef condition);
     void under(NodeRef condition, const Action& action);
+    void on_side(NodeRef condition, bool holds, const Action& action);
     Term choose(NodeRef condition, const std::function<Term()>& chosen, const std::function<Term()>& otherwise);
     void branch(NodeRef condition, const std::function<Names()>& assigned, const Action& chosen,
                 const Action& otherwise);
@@ -168,6 +177,9 @@ private:
     // statements.cpp
     void run(std::span<const Statement> block);
     void run(const Statement& statement);
+    Path path_to(const Expression& target);
+    Term read(const Part& part);
+    void write(const Path& path, Term value);
     void assign(const Expression& target, const Term& value);
     void augment(const Statement& statement);
     NodeRef exit_flag(const Variables& variables, std::string_view name);
@@ -179,10 +191,14 @@ private:
 
     // loops.cpp
     void run_loop(const Statement& statement);
+    void repeat(const Statement& statement, const Term& range);
+    bool run_iteration(const Statement& statement, const Term* item, std::int64_t number);
     void unroll(const Statement& statement, const Term& items);
+    void peel(const Statement& statement, const Term& range);
     bool is_read_outside(LoopTrace& loop, const std::string& name);
-    void roll(const Statement& statement, const Term& range);
+    bool roll(const Statement& statement, const Term& range);
     bool trace_iteration(LoopTrace& loop);
+    bool is_measured(const LoopTrace& loop, NodeRef carried);
     bool settle(LoopTrace& loop, const std::string& name, const Term& next, const Nodes& reads);
     NodeRef trip_count(const Term& range);
     NodeRef range_item(const Term& range, NodeRef position);
@@ -215,6 +231,8 @@ private:
     Shape element_shape_;
     // Those counters, with the numbers of unrolled iterations among them.
     Nodes iterations_;
+    // The numbers that change with a loop, and whose shapes were asked for.
+    Nodes measured_numbers_;
     // A Lane of each open vmap, and how many transforms of any kind are open.
     Nodes lanes_;
     int transforms_ = 0;

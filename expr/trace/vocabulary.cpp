@@ -127,7 +127,11 @@ std::optional<QualifiedName> qualified_name(const std::vector<std::string>& path
     else if (path.size() > at + 2 && path[at] == "lib" && path[at + 1] == "stride_tricks")
         at += 2;
     if (at == 0) return std::nullopt;
-    return QualifiedName{numpy_meaning(path[at]), at + 1};
+    QualifiedName name{numpy_meaning(path[at]), numpy_meaning(path[at]), at + 1};
+    for (std::size_t prefix = 0; prefix < at; ++prefix)
+        if (std::string own = fmt::format("_in_{}_{}", path[prefix], path[at]); library().contains(own))
+            name.meaning = std::move(own);
+    return name;
 }
 
 }  // namespace kiln::expr

@@ -22,6 +22,8 @@ std::vector<std::string> method_names();
 // A built-in word behind prefixes such as "np.linalg.", and how many parts of the path it takes.
 struct QualifiedName {
     std::string word;
+    // The word again, unless library/prefixed.kiln gives it another meaning behind these prefixes.
+    std::string meaning;
     std::size_t length;
 };
 // Nothing if the path does not start with a prefix; the word need not exist.

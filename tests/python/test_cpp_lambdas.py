@@ -29,6 +29,7 @@ LAMBDAS = [
     "[](float x, int n) { return round(x) + std::lround(x) + fmodf(x, 2) + std::remainder(x, 2) + std::abs(n); }",
     "[](float x, int n) { return std::pow(n, 2) + std::max(x, 1.f) + std::clamp(n, 0, 5) + std::fma(x, x, x) + M_PI; }",
     "[](float x, int n) { return std::tgamma(x / 16) + std::fdim(x, 1) + std::ldexp(x, 3) + std::isnan(sqrtf(x)); }",
+    "[](float x, int n) { return std::ldexp(x, n) / 3; }",
     "[]<class T>(T x, int n) -> T { if constexpr (sizeof(T) == 4) return std::numeric_limits<T>::epsilon(); }",
     "[](float x, int n) { auto p = std::pair{x, n}; p = std::make_pair(p.second, 2.9); return p.first * p.second; }",
     "[](float x, int n) {  // a brace in a comment }\n using namespace std; /* { */ return erf(x) * 1'000; }",

@@ -147,6 +147,47 @@ def f(a, v):
         total = total + part.sum()
     return pair, total
 """,
+    "an array that a loop makes a number": """
+def f(a, v):
+    x, y = v, v
+    for i in range(2, 8, 3):
+        x = sum(x * x) / i
+    for i in range(3):
+        y = sum(v) * i
+    return x, y
+""",
+    "a number that a loop sums and makes an array": """
+def f(a, v):
+    s, t, error, steps = 1.0, 2.0, inf, 0
+    for i in range(100_000):
+        s = sum(s) / 400 + v
+    for i in range(9):
+        t = dot(t, v) * v / 300 + 1
+        if i == 4:
+            break
+    while mean(error) > 1e-3:
+        steps += 1
+        error = abs(v) / 2.0**steps
+    return s, t, error, steps
+""",
+    "guards against an empty selection": """
+def f(a, v):
+    large = v[v > 50]
+    if any(v > 50):
+        return median(large), large[0]
+    return max(large) if any(v > 50) else v[0], large[0] if any(v > 50) else v[1]
+""",
+    "an assert that a loop never reaches": """
+def f(a, v):
+    for i in range(3):
+        if v[i] > 50:
+            assert False, "too large"
+    return v
+""",
+    "repeated tuples": """
+def f(a, v):
+    return zeros(2 * a.shape[:1]), round((1.26, 2.51), 1), dot((1, 2), 3)
+""",
     "a count from data": """
 def f(a, v):
     x = a
@@ -183,6 +224,66 @@ def test_prefixes_and_imports(device):
         "import numpy as np\nfrom math import sqrt\ndef f(x):\n    return np.linalg.norm(x) / sqrt(4) + np.max(x, 0)"
     )
     assert float(kiln.eval(source, np.array([3.0, 4.0]), device=device)) == 6.5
+
+
+def test_the_side_that_is_taken_still_fails(device):
+    with pytest.raises(IndexError, match="out of range"):
+        kiln.eval("x[x > 5][0] if any(x > 0) else 0.0", x=np.ones(3), device=device)
+    source = (
+        "def f(x):\n    for i in range(3):\n        if x[i] < 0:\n            assert False, 'negative'\n    return x"
+    )
+    with pytest.raises(ValueError, match="negative"):
+        kiln.eval(source, np.array([1.0, -1, 1]), device=device)
+    with pytest.raises(ValueError, match="use checked"):
+        kiln.eval("def g(x):\n    assert x > 0\n    return x\nvmap(g)(ones(3))", device=device)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from math import remainder\ndef f(a):\n    return remainder(5, 3), remainder(-7.5, 2)",
+        "import math\nf = lambda a: (math.pow(2, 70), math.isclose(1, 1 + 1e-7), math.isclose(0, 1e-9, abs_tol=1))",
+        "from scipy.linalg import cholesky\nf = lambda a: (cholesky(a @ a.T + 9 * eye(24)), cholesky(eye(2), True))",
+        "from scipy import linalg\ndef f(a):\n    return linalg.qr(a[:, :3])[1], linalg.qr(a[:, :3], mode='economic')",
+        "f = lambda a: (np.linalg.trace(a.reshape(4, 12, 12)), np.linalg.diagonal(a.reshape(4, 9, 16), offset=1))",
+        "from math import e\nf = lambda e: e + 1",
+        "from math import e, pi\ndef f(a):\n    e = a - 1\n    for pi in range(2):\n        e += pi\n    return e",
+        "from numpy import sum\ndef sum(a):\n    return -a\ndef f(a):\n    return sum(a)",
+    ],
+)
+def test_a_name_means_what_python_takes_it_for(source, device):
+    names = {"np": np, "eye": np.eye}
+    exec(source, names)
+    assert_same(kiln.eval(source, MATRIX, device=device), names["f"](MATRIX))
+
+
+def test_a_target_draws_its_index_once(device):
+    source = """def f():
+    counts, rows = zeros(4), arange(8).reshape(4, 2)
+    for i in range(1000):
+        counts[integers(0, 4)] += 1
+    rows[integers(0, 4)][0] = -1
+    return sum(counts), rows[:, 1]"""
+    for seed in range(4):
+        assert_same(kiln.eval(source, seed=seed, device=device), (1000.0, np.array([1, 3, 5, 7])))
+
+
+@pytest.mark.parametrize("step", ["a = 2**i", "a = 1 << i", "a *= i + 1", "a, b = b, a + b"])
+def test_an_integer_that_outgrows_64_bits_in_a_loop_is_refused(step, device):
+    source = f"""def f(n):
+    a, b, total = 1, 1, 0.0
+    for i in range(n):
+        {step}
+        total += 1 / a
+    return total"""
+    assert_same(kiln.eval(source, 20, device=device), numpy_function(source)(20))
+    with pytest.raises(ValueError, match="does not fit int64"):
+        kiln.eval(source, 100, device=device)
+
+
+def test_einsum_promotes_all_its_operands_first(device):
+    u = np.uint8([200])
+    assert_same(kiln.eval("einsum('i,i,i', u, u, ones(1))", u=u, device=device), np.einsum("i,i,i", u, u, np.ones(1)))
 
 
 def test_a_record_binds_the_names_that_a_function_declares(device):
