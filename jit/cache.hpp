@@ -16,7 +16,6 @@ public:
 
     // KILN_CACHE_DIR, or else kiln's place in the user's cache folder.
     static std::filesystem::path default_folder();
-    const std::filesystem::path& folder() const { return folder_; }
 
     std::optional<std::string> find(const std::string& key) const;
     void keep(const std::string& key, const std::string& binary) const;

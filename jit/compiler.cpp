@@ -3,13 +3,18 @@
 #include "expr/error.hpp"
 
 namespace kiln::jit {
+namespace {
 
-std::span<const PreludeFile> prelude_files() {
-    static constexpr PreludeFile files[] = {
+struct PreludeFile {
+    const char* name;
+    const char* text;
+};
+
+constexpr PreludeFile prelude_files[] = {
 #include "prelude_files.inc"
-    };
-    return files;
-}
+};
+
+}  // namespace
 
 bool is_raw_kernel(const std::string& source) { return source.starts_with("#define KILN_RAW_KERNEL"); }
 
@@ -21,7 +26,7 @@ void refuse_source(const std::string& source, const std::string& compiler, const
 
 std::string with_prelude(const std::string& source) {
     std::string text = source;
-    for (const PreludeFile& file : prelude_files()) {
+    for (const PreludeFile& file : prelude_files) {
         const std::string directive = std::string("#include \"") + file.name + '"';
         if (const std::size_t at = text.find(directive); at != std::string::npos)
             text.replace(at, directive.size(), file.text);

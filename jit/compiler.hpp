@@ -27,18 +27,11 @@ public:
     virtual std::shared_ptr<void> load(const std::string& object, CpuKernel& kernel) const = 0;
 };
 
-struct PreludeFile {
-    const char* name;
-    const char* text;
-};
-
 bool is_raw_kernel(const std::string& source);
 // Throws the user's error for a raw kernel, and ours for any other.
 [[noreturn]] void refuse_source(const std::string& source, const std::string& compiler, const std::string& log);
 
-// The headers that kernels include.
-std::span<const PreludeFile> prelude_files();
-// The source with the text of those headers in their place.
+// The source with the text of the prelude's headers in their place.
 std::string with_prelude(const std::string& source);
 
 }  // namespace kiln::jit

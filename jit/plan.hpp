@@ -136,7 +136,7 @@ struct Plan {
     Steps steps;
     // Each output is the whole of a dense buffer.
     std::vector<int> outputs;
-    // The buffer of the Fault, if any kernel has a check.
+    // The buffer of the Fault, if any kernel has a check or a loop that can be stopped.
     int fault = -1;
 };
 

@@ -25,7 +25,7 @@ inline constexpr const char* quick_passes =
 std::unique_ptr<llvm::Module> translate(const std::string& source, const std::vector<std::string>& arguments,
                                         llvm::LLVMContext& context);
 void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool in_full);
-// Loads the C library's vector maths. Gives the names found, on which generated code depends.
+// Loads the C library's vector maths. Says how many it found, on which generated code depends.
 std::string load_vector_maths();
 void* vector_maths_library();
 

@@ -138,12 +138,9 @@ Id Ir::final_value(Id variable, int wave) {
     return Id(values.size()) - 1;
 }
 
-Affine Ir::lanes_from(const Affine& first, Id end, std::int64_t limit, int scope) {
-    const Id left = add({.type = "idx",
-                         .code = "$0 - $1",
-                         .operands = {end, value_of(first)},
-                         .spread = Spread::Thread,
-                         .scope = scope});
+Affine Ir::lanes_from(const Affine& first, Id end, std::int64_t limit) {
+    const Id left =
+        add({.type = "idx", .code = "$0 - $1", .operands = {end, value_of(first)}, .spread = Spread::Thread});
     const Id lane = add({.type = "idx",
                          .code = lane_code,
                          .operands = {left},

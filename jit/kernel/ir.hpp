@@ -121,7 +121,7 @@ public:
     Id final_value(Id variable, int wave);
 
     // The positions `first` + lane, of which those from `end` on are not real.
-    Affine lanes_from(const Affine& first, Id end, std::int64_t limit, int scope = 0);
+    Affine lanes_from(const Affine& first, Id end, std::int64_t limit);
     Id is_real(Id left);
     Id value_of(const Affine& affine);
     Affine quotient(const Affine& dividend, std::int64_t divisor);

@@ -3,7 +3,6 @@
 // Turns a group into IR under one schedule. Every node is a function of an index.
 
 #include <array>
-#include <deque>
 
 #include "jit/fusion/group.hpp"
 #include "jit/kernel/ir.hpp"

@@ -72,7 +72,9 @@ Affine Lowering::resident_lanes(std::int64_t length) {
 // Reductions of one length at one depth share a walk, and so whatever they both read.
 const Lowering::Walk& Lowering::walk(const Value& context, std::int64_t length, int depth,
                                      const std::optional<Affine>& piece, std::int64_t piece_length) {
-    const bool by_team = group_.mode == Mode::Row && context.scope == 0 && context.spread == Spread::Team;
+    // A team that takes only whole packs cannot end a walk inside one.
+    const bool by_team = group_.mode == Mode::Row && context.scope == 0 && context.spread == Spread::Team &&
+                         (!ir.layout.whole_packs || length % ir.layout.pack == 0);
     const int wave = context.wave + depth;
     const auto [found, fresh] = walks_.try_emplace({context.scope, length, wave, by_team, piece ? piece_length : 0});
     Walk& walk = found->second;

@@ -32,6 +32,13 @@ def test_float32_is_near_float64(formula, shape, compiling_device):
     assert_same(kiln.eval(formula, x=x, device=compiling_device), expected, ulps=8)
 
 
+@pytest.mark.parametrize("length", [18, 20, 255])
+def test_a_short_reduction_beside_a_long_row(length, compiling_device):
+    x, y = normal(100, 512), normal(length, 100)
+    for formula in ("y.sum(0) + x.sum(1)", "y.max(0)[:, None] * softmax(x, 1)"):
+        assert_as_numpy(formula, compiling_device, x=x, y=y)
+
+
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint64", "float16", "float64", "complex64", "complex128"])
 def test_long_reductions_and_scans_of_each_width(dtype, compiling_device):
     x = (rng.random((3, 50_001)) < 0.01).astype(dtype)
