@@ -45,12 +45,11 @@ void for_each_product(DType dtype, const Operands& operands, const Operand& resu
     } while (expr::advance(index, outer_shape));
 }
 
-Matrices::Matrices(const Operand& operand, int element_bytes, std::size_t own_axes)
-    : data(static_cast<char*>(operand.data)) {
+Matrices::Matrices(const Operand& operand, int element_bytes) : data(static_cast<char*>(operand.data)) {
     const Shape& shape = operand.shape;
-    if (own_axes > 0) rows = library_size(shape.back());
-    if (own_axes > 1) columns = library_size(shape[shape.size() - 2]);
-    for (std::size_t axis = 0; axis + own_axes < shape.size(); ++axis) count *= shape[axis];
+    rows = library_size(shape.back());
+    columns = library_size(shape[shape.size() - 2]);
+    for (std::size_t axis = 0; axis + 2 < shape.size(); ++axis) count *= shape[axis];
     bytes = std::int64_t{rows} * columns * element_bytes;
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <complex>
 #include <functional>
 
 #include "runtime/device.hpp"
@@ -28,12 +27,12 @@ void for_each_product(DType dtype, const Operands& operands, const Operand& resu
 
 // The matrices of a dense batch whose last two axes are swapped, as the factorisations take them.
 struct Matrices {
-    Matrices(const Operand& operand, int element_bytes, std::size_t own_axes = 2);
+    Matrices(const Operand& operand, int element_bytes);
 
     void* operator[](std::int64_t which) const { return data + which * bytes; }
 
     char* data;
-    int rows = 1, columns = 1;
+    int rows, columns;
     std::int64_t count = 1;
     std::int64_t bytes;
 };

@@ -67,16 +67,20 @@ Value describe_function(const Value& function) {
     for (const expr::Statement& statement : program.statements)
         if (statement.value.definition && !statement.targets.empty() && statement.targets[0].text == function->text)
             definition = statement.value.definition.get();
-    std::vector<std::string> parameters;
-    for (std::size_t i = 0; definition && i < definition->parameters.size(); ++i)
-        if (const std::string& name = definition->parameters[i].name; !name.starts_with('$'))
-            parameters.push_back(name);
+    std::vector<std::string> parameters, optional;
+    for (std::size_t i = 0; definition && i < definition->parameters.size(); ++i) {
+        const expr::Parameter& parameter = definition->parameters[i];
+        if (parameter.name.starts_with('$')) continue;
+        parameters.push_back(parameter.name);
+        if (parameter.fallback.kind != expr::Expression::Kind::Missing) optional.push_back(parameter.name);
+    }
     if (!definition)
         for (const expr::FreeName& name : expr::free_names(program))
             if (!is_built_in(name) && !is_among(name, function->names) &&
                 std::ranges::count(parameters, name.path[0]) == 0)
                 parameters.push_back(name.path[0]);
     return make_record({{"parameters", make_strings(parameters)},
+                        {"optional", make_strings(optional)},
                         {"source", make_string(program.source->text)},
                         {"entry", make_string(function->text)}});
 }

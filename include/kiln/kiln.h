@@ -271,7 +271,7 @@ KILN_API kiln_error* kiln_function_from_file(kiln_runtime* runtime, const char* 
                                              kiln_value** result);
 /* Whether a formula is a lambda or a def, as against an expression. */
 KILN_API int kiln_is_definition(const kiln_value* function);
-/* A record: the names of its parameters, its source, and its entry. */
+/* A record: the names of its parameters; those of the optional ones, which have defaults; its source; its entry. */
 KILN_API kiln_error* kiln_describe_function(kiln_value* function, kiln_value** result);
 /* A raw kernel, as a function. Its declaration is YAML text or a record; see docs/kernels.md. */
 KILN_API kiln_error* kiln_kernel(kiln_runtime* runtime, const char* name, kiln_value* declaration, kiln_value** result);

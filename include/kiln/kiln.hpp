@@ -88,10 +88,11 @@ public:
     Function bound() const { return {runtime_, from(kiln_bind, runtime_.get(), handle()), options_}; }
     std::string source() const { return from(kiln_describe_function, handle())["source"].as_string(); }
     std::vector<std::string> parameters() const {
-        std::vector<std::string> names;
-        for (const Value& name : from(kiln_describe_function, handle())["parameters"].items())
-            names.push_back(name.as_string());
-        return names;
+        return from(kiln_describe_function, handle())["parameters"].to_strings();
+    }
+    // Those with a default.
+    std::vector<std::string> optional_parameters() const {
+        return from(kiln_describe_function, handle())["optional"].to_strings();
     }
 
 private:
@@ -210,12 +211,8 @@ public:
 
     // Copies elements to the runtime's device; with no shape they make a vector.
     template <class T>
-    Tensor tensor(const std::vector<T>& elements, Shape shape = {}) const {
-        if (shape.empty()) shape = {std::int64_t(elements.size())};
-        const Tensor view = wrap(elements.data(), shape);
-        if (view.size() != std::int64_t(elements.size()))
-            throw Error(KILN_ERROR_VALUE, "the shape does not match the number of elements");
-        return copy(view);
+    Tensor tensor(const std::vector<T>& elements, const Shape& shape = {}) const {
+        return copy(view_of(elements, shape));
     }
     template <class T>
     Tensor wrap(T* data, const Shape& shape, const Shape& strides = {}, int gpu = -1) const {

@@ -156,8 +156,7 @@ struct Job {
     // Copies elements to the op's device; with no shape they make a vector.
     template <class T>
     Tensor array(const std::vector<T>& elements, const Shape& shape = {}) const {
-        return run.runtime.copy(wrap(elements.data(), shape.empty() ? Shape{std::ssize(elements)} : shape),
-                                run.options.device);
+        return run.runtime.copy(view_of(elements, shape), run.options.device);
     }
     // None if it was left out.
     Value input(const std::string& name) const { return inputs.get(name); }

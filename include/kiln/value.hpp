@@ -282,13 +282,20 @@ Tensor wrap(T* data, const Shape& shape, const Shape& strides = {}, int gpu = -1
     return Tensor(Value::from(kiln_wrap, &view, nullptr, nullptr));
 }
 
+// The same over a vector, whose elements must fill the shape; with no shape they make a vector.
+template <class T>
+Tensor view_of(const std::vector<T>& elements, const Shape& shape = {}) {
+    const Tensor view = wrap(elements.data(), shape.empty() ? Shape{std::ssize(elements)} : shape);
+    if (view.size() != std::ssize(elements))
+        throw Error(KILN_ERROR_VALUE, "the shape does not match the number of elements");
+    return view;
+}
+
 // A tensor on the host that takes the elements over; with no shape they make a vector.
 template <class T>
 Tensor own(std::vector<T>&& elements, const Shape& shape = {}) {
     auto kept = std::make_unique<std::vector<T>>(std::move(elements));
-    const Tensor view = wrap(kept->data(), shape.empty() ? Shape{std::ssize(*kept)} : shape);
-    if (view.size() != std::ssize(*kept))
-        throw Error(KILN_ERROR_VALUE, "the shape does not match the number of elements");
+    const Tensor view = view_of(*kept, shape);
     const auto release = [](void* owner) { delete static_cast<std::vector<T>*>(owner); };
     const Tensor owning(Value::from(kiln_wrap, &view.descriptor(), +release, kept.get()));
     static_cast<void>(kept.release());

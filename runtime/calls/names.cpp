@@ -87,7 +87,12 @@ Value freeze(const Value& function, const Vocabulary& vocabulary) {
 Value bind_names(const Value& function, const Vocabulary& vocabulary) {
     if (kind_of(function) != KILN_KIND_FUNCTION) fail(ErrorKind::Type, "{} is not a function", describe(function));
     check_names(*function, vocabulary);
-    return freeze(function, vocabulary);
+    const Value frozen = freeze(function, vocabulary);
+    const expr::Program& program = *frozen->formula->program;
+    if (!program.statements.empty()) return frozen;
+    const auto named = std::ranges::find(frozen->names, expr::join(expr::dotted_path(program.result), "."));
+    const Value meant = named == frozen->names.end() ? nullptr : frozen->items[named - frozen->names.begin()];
+    return kind_of(meant) == KILN_KIND_FUNCTION ? meant : frozen;
 }
 
 }  // namespace kiln::runtime

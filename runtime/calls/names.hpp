@@ -26,7 +26,8 @@ void check_name(const expr::FreeName& name, const kiln_value& function, const Vo
 void check_names(const kiln_value& function, const Vocabulary& vocabulary, const std::vector<std::string>& given = {});
 // The function with the registered functions that it calls captured, so that it means the same wherever it goes.
 Value freeze(const Value& function, const Vocabulary& vocabulary);
-// Both, for a function that is handed to another runtime's formulas.
+// Both, for a function that is handed to another runtime's formulas. A formula that is only a function's name gives
+// that function, so that its parameters show.
 Value bind_names(const Value& function, const Vocabulary& vocabulary);
 
 }  // namespace kiln::runtime

@@ -58,11 +58,18 @@ public:
     void perform_all() {
         if (plan_.fault >= 0) allocate(plan_.fault);
         if (own_.target_.is_stoppable) device_.prepare_to_stop();
+        if (own_.target_.is_stoppable && plan_.fault >= 0) is_fault_zeroed_ = device_.mark();
         const bool is_attended = plan_.fault >= 0 && !device_.target.gpu;
         auto* const fault = is_attended ? static_cast<jit::Fault*>(buffers_[plan_.fault].data) : nullptr;
         if (fault) fault->attend = [] { CurrentCall::is_interrupted(); };
         const StopWord stop(fault ? &fault->check : nullptr);
-        perform(plan_.steps);
+        try {
+            perform(plan_.steps);
+        } catch (...) {
+            // No kernel may be left looping.
+            wait_for_gpu(true);
+            throw;
+        }
         // They must not reuse an input's memory while it is being read here.
         for (const Device* writer : writers_) order(device_, *writer);
         raise_any_fault();
@@ -109,21 +116,14 @@ private:
         if (wanted.start == jit::Buffer::Start::Zeroed) device_.zero(memory.data, wanted.bytes);
     }
 
-    // The driver's own wait could not be interrupted. The word is set again and again, since its zeroing may be queued.
-    void wait_for_gpu() {
+    // The driver's own wait could not be interrupted. Until the Fault is zeroed, earlier work may be using its memory.
+    void wait_for_gpu(bool has_failed = false) {
         if (!device_.target.gpu || !own_.target_.is_stoppable) return;
-        CurrentCall::wait_until([this, is_done = device_.mark()] {
-            if (plan_.fault >= 0 && CurrentCall::is_interrupted())
+        CurrentCall::wait_until([this, has_failed, is_done = device_.mark()] {
+            if (is_fault_zeroed_ && (has_failed || CurrentCall::is_interrupted()) && is_fault_zeroed_())
                 device_.set_at_once(buffers_[plan_.fault].data, jit::Fault::stopped);
             return is_done();
         });
-    }
-
-    // No kernel may be left looping.
-    void check_interruption() {
-        if (!CurrentCall::is_interrupted()) return;
-        wait_for_gpu();
-        CurrentCall::check();
     }
 
     void download(void* host, int buffer, std::size_t bytes) {
@@ -148,7 +148,7 @@ private:
                 perform_observed(step);
             else
                 perform(step);
-            check_interruption();
+            CurrentCall::check();
             for (const int buffer : step.releases) buffers_[buffer] = {};
         }
     }
@@ -161,7 +161,11 @@ private:
         const auto* launch = std::get_if<jit::Launch>(&step.work);
         const std::string name = launch ? launch->description : describe(std::get<jit::LibraryCall>(step.work));
         const Device::Range range(device_, name);
-        profile ? profile->time(device_, name, [&] { perform(step); }) : perform(step);
+        if (!profile) return perform(step);
+        profile->time(device_, name, [&] {
+            perform(step);
+            wait_for_gpu();
+        });
     }
 
     void perform(const jit::Launch& launch) {
@@ -212,7 +216,7 @@ private:
                 // After a failed check the values mean nothing, and the loop might never end.
                 raise_any_fault();
             }
-            check_interruption();
+            CurrentCall::check();
             perform(replay.body);
             for (const auto& [current, next] : replay.swaps) std::swap(buffers_[current], buffers_[next]);
         }
@@ -228,6 +232,7 @@ private:
         own_.target_.is_stoppable && CurrentCall::deadline() != Clock::time_point::max() ? 4 : 256;
     small_vector<Memory, 16> buffers_;
     std::vector<Device*> writers_;
+    std::function<bool()> is_fault_zeroed_;
     std::array<std::int64_t, 32> iterations_{};
 };
 
@@ -236,6 +241,8 @@ Value Executable::run(const Leaves& leaves, const Scalars& scalars, std::span<ki
     if (!outputs.empty()) check_outputs(outputs_, outputs, *device_);
     const Device::Visit visit(*device_);
     const Device::Charging charging(*device_, CurrentCall::ledger());
+    for (const kiln_value* out : outputs)
+        if (out->tensor.is_unordered_for(*device_)) order(*out->tensor.device, *device_);
     small_vector<Value, 4> arrays;
     if (interpreted_) {
         std::ranges::move(interpret(leaves, scalars, workers), std::back_inserter(arrays));
@@ -251,6 +258,7 @@ Value Executable::run(const Leaves& leaves, const Scalars& scalars, std::span<ki
         const Tensor& out = outputs[i]->tensor;
         if (arrays[i]->tensor.data != out.data && out.size() > 0)
             device_->copy(out.data, arrays[i]->tensor.data, out.bytes());
+        if (out.is_unordered_for(*device_)) order(*device_, *out.device);
         arrays[i] = outputs[i];
     }
     Value* next_array = arrays.data();

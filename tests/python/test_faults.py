@@ -60,6 +60,19 @@ def test_a_timeout_in_python_and_in_the_command(device):
     assert "timeout of 0.2 seconds" in command("eval", ENDLESS, "--timeout", "0.2", "--device", device).communicate()[1]
 
 
+def test_a_timeout_holds_while_profiling(device):
+    source = f"""
+        import os
+        os.environ["KILN_PROFILE"] = "1"
+        import kiln
+        try:
+            kiln.eval({ENDLESS!r}, device={device!r}, timeout=0.2)
+        except kiln.Error as error:
+            print(error)
+    """
+    assert "timeout of 0.2 seconds" in printed_by(source)
+
+
 def test_ctrl_c_in_the_command_leaves_no_draft(compiling_device):
     inputs = "params={spot: 1, vol: 0.2}", "maturity=1", "steps=1", "paths=1e11", "batch=1000", "file=s.npy"
     process = command("call", "montecarlo.paths", *inputs, "--device", compiling_device)
