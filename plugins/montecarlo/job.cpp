@@ -96,12 +96,13 @@ private:
     }
 
     // A map's values are numbers, arrays, lists of those, or formulas as text.
-    Array array_of(const Value& given, const std::string& name) const {
+    Array array_of(const Value& given, const std::string& name) {
         if (given.kind() == KILN_KIND_STRING) {
             try {
-                return array_of(run_.runtime.eval(given.as_string(), {},
-                                                  {.device = run_.options.device, .seed = run_.options.seed}),
-                                name);
+                return array_of(
+                    run_.runtime.eval(given.as_string(), {},
+                                      {.device = run_.options.device, .seed = run_.options.seed, .stream = --stream_}),
+                    name);
             } catch (const kiln::Error& error) {
                 throw kiln::Error(error.kind, text("montecarlo: in the value of ", name, ": ", error.what()));
             }
@@ -290,6 +291,8 @@ private:
     const Formulas& formulas_;
     const Value& inputs_;
     std::string model_;
+    // Each formula among the params draws numbers of its own.
+    std::uint64_t stream_ = run_.options.stream;
     kiln::Fields fields_;
     std::map<std::string, Value> integers_;
     std::set<std::string> tracked_names_;

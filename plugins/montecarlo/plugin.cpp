@@ -128,8 +128,8 @@ class MonteCarlo : public kiln::Plugin {
     Value integrate(kiln::Context& run, const Value& inputs) const {
         widen(run);
         Array lower(inputs["lower"]), upper(inputs["upper"]);
-        const std::size_t takes =
-            runtime.callable(inputs["f"]).is_definition() ? runtime.callable(inputs["f"]).parameters().size() : 1;
+        const kiln::Function f = runtime.callable(inputs["f"]);
+        const std::size_t takes = f.is_definition() ? f.parameters().size() - f.optional_parameters().size() : 1;
         const std::size_t given = std::max(lower.values.size(), upper.values.size());
         const bool is_box = !lower.shape.empty() || !upper.shape.empty(),
                    is_spread = takes > 1 && (!is_box || takes == given);

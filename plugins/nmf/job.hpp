@@ -44,7 +44,7 @@ public:
         return run(formula(file, name), args...);
     }
 
-    // The first call settles the dtype: the caller's option, or else float32 for floats that it holds, and float64.
+    // The first call settles the dtype, from the caller's option or else from this array.
     void work_in_dtype_of(const Tensor& array);
     const char* dtype() const { return dtype_ == kiln::float32 ? "float32" : "float64"; }
     // In the working dtype, row-major and on the device; copied only if it is not.

@@ -15,19 +15,12 @@ Value per_body(const Job& job, const char* name, const Tensor& values, const Ten
     return job(nbody_file, "per_body", values, positions);
 }
 
-// A formula that is only a function's name does not have that function's parameters.
-kiln::Function resolved(const kiln::Runtime& runtime, const kiln::Function& formula) {
-    if (formula.is_definition()) return formula;
-    const Value named = runtime.definitions().get(formula.source());
-    return named.is_none() ? formula : runtime.callable(named).bound();
-}
-
 // A law's parameters are bound by name, so a misspelt param would otherwise leave a default in force.
 kiln::Function checked_law(const Job& job, const Value& params) {
     require(!job.has("potential") || !job.has("force"), "give a potential or a force, not both");
     const Value given = job.input(job.has("force") ? "force" : "potential");
-    const kiln::Function law = given.is_none() ? job.plugin.formula("laws.kiln", "gravity")
-                                               : resolved(job.run.runtime, job.run.runtime.callable(given));
+    const kiln::Function law =
+        given.is_none() ? job.plugin.formula("laws.kiln", "gravity") : job.run.runtime.callable(given);
     const std::vector<std::string> read = law.parameters();
     const auto reads = [&](const std::string& name) { return std::ranges::count(read, name) > 0; };
     require(reads("r") || reads("r2"), "the law must take the distance, as r, or its square, as r2");

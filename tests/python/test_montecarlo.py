@@ -277,10 +277,21 @@ def test_integrals(device, generator):
     for f, box, exact in [
         ("sin", {"upper": np.pi}, 2),
         ("lambda x, y: x * y * y", {"upper": [1, 3]}, 4.5),
+        ("lambda x, k=2: k * x", {}, 1),
         ("lambda x: [sum(x * x) < 1, x[0] ** 2]", {"lower": [-1, -1, -1]}, [4 * np.pi / 3, 8 / 3]),
     ]:
         result = kiln.call("montecarlo.integrate", f=f, points=2**16, generator=generator, seed=1, device=device, **box)
         assert_near(result, "value", exact, 1e-9)
+
+
+def test_a_payoff_given_by_name_is_checked_as_its_text_is(price):
+    kiln.define("stays_inside", "lambda low, high: (low > 85) * (high < 115) * 1.0")
+    with pytest.raises(ValueError, match="not two of those"):
+        price("stays_inside", {"spot": 100, "vol": 0.2}, **CONTINUOUS)
+
+
+def test_params_draw_numbers_of_their_own(price):
+    assert price("lambda a, b: a - b", {"spot": 1, "vol": 0, "a": "normal()", "b": "normal()"}, paths=10).price != 0
 
 
 def test_the_samples(device):

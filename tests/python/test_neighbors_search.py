@@ -175,3 +175,14 @@ def test_the_sample_reads_digits_as_scikit_learn_does(compiling_device):
     peer = KNeighborsClassifier(p=3).fit(known[:, :64], known[:, 64])
     assert printed.accuracy == pytest.approx(peer.score(unknown[:, :64], unknown[:, 64]), abs=0.003)
     assert drawn_share("knn-digits.png") > 0.3
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1e-130])
+def test_tiny_points_have_the_same_neighbours(scale, call):
+    found = call("knn", x=X * scale, queries=QUERIES * scale, k=3)
+    np.testing.assert_array_equal(found.indices, np.argsort(cdist(QUERIES, X))[:, :3])
+
+
+def test_a_metric_can_be_a_defined_name(call):
+    found = call("distances", x=QUERIES, metric="neighbors.manhattan").distances
+    np.testing.assert_allclose(found, cdist(QUERIES, QUERIES, "cityblock"), atol=1e-12)

@@ -193,6 +193,13 @@ def test_the_losses(device):
     np.testing.assert_allclose([*map(float, kiln.eval(formula, z=z, y=classes, s=shares, device=device))], expected)
 
 
+def test_a_class_can_be_ruled_out(device):
+    z = np.array([[1, 2, -np.inf]])
+    loss, slope = kiln.eval("value_and_grad(nn.cross_entropy_of_logits)(z, array([1]))", z=z, device=device)
+    np.testing.assert_allclose(float(loss), -log_softmax(z, 1)[0, 1])
+    np.testing.assert_allclose(slope, softmax(z, 1) - [0, 1, 0])
+
+
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
