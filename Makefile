@@ -72,6 +72,7 @@ bench: build-tests
 	$(call install_missing,dataset-fashion-mnist)
 	$(VENV)/pip install -q --group bench
 	PATH=$(CURDIR)/build/bin:$$PATH $(PYTHON) bench/run.py $(DEVICE) $(ROWS) $(if $(WRITE),--write)
+	$(if $(WRITE),$(PYTHON) bench/chart.py)
 
 FUZZ_SECONDS ?= 600
 PARSERS ?= formula npy csv pipeline manifest record

@@ -84,9 +84,21 @@ def caption(device: str) -> str:
     return f"`make bench DEVICE={device}` on {machine}. The peers are {peers}."
 
 
+def marks(device: str) -> tuple[str, str]:
+    return f"<!-- {device} -->\n", f"<!-- end of {device} -->\n"
+
+
+def ratios(device: str) -> dict[str, float]:
+    """Those that the page has, by row."""
+    start, end = marks(device)
+    table = PAGE.read_text().split(start)[1].split(end)[0]
+    rows = re.findall(r"^\| (\S+) \|[^|]*\|[^|]*\| \**([\d.]+)", table, re.MULTILINE)
+    return {name: float(ratio) for name, ratio in rows}
+
+
 def write(device: str, lines: dict[str, str], order: list[str]) -> None:
     """Replaces the device's table. It keeps the other rows only if they are from the same machine and peers."""
-    start, end = f"<!-- {device} -->\n", f"<!-- end of {device} -->\n"
+    start, end = marks(device)
     before, rest = PAGE.read_text().split(start)
     table, after = rest.split(end)
     if table.startswith(caption(device)):

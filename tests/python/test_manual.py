@@ -162,3 +162,9 @@ def test_the_reference_is_what_the_manifests_say():
 
     output_of(sys.executable, ROOT / "scripts/write_reference.py", "fresh")
     assert pages_in(ROOT / "docs/reference") == pages_in(Path("fresh")), "run `make reference`"
+
+
+def test_the_chart_shows_the_measured_ratios():
+    page, chart = ((ROOT / "docs" / name).read_text() for name in ("performance.md", "speed.svg"))
+    measured = re.findall(r"(?m)^\| \S+ \|[^|]*\|[^|]*\| \**(\d+\.\d\d)", page)
+    assert sorted(re.findall(r">(\d+\.\d\d)</text>", chart)) == sorted(measured), "run bench/chart.py"
