@@ -96,7 +96,7 @@ std::pair<Tensor, std::vector<Item>> pack_dense(const Job& job, const Tensor& ma
     }
     std::vector<Item> columns(width);
     std::iota(columns.begin(), columns.end(), 0);
-    return {job("counting.kiln", "pack", matrix).tensor(), columns};
+    return {job("counting.kiln", "by_item", job("counting.kiln", "pack", matrix)).tensor(), columns};
 }
 
 }  // namespace
