@@ -1,6 +1,7 @@
 // Conditions that the host decides, and masks for those that it cannot.
 
 #include <algorithm>
+#include <bit>
 
 #include "expr/trace/tracer.hpp"
 
@@ -63,8 +64,18 @@ NodeRef Tracer::mask_for(const Shape& shape) {
     return reshape(graph_, reduce(graph_, Reduction::Max, mask_, std::move(axes), false), std::move(kept));
 }
 
+// The mask as it was when the loops that do not change `subject` began. Unlike the mask, it lets work leave them.
+NodeRef Tracer::first_mask(NodeRef subject) const {
+    NodeRef mask = mask_;
+    while (std::bit_width(subject->loops) < std::bit_width(mask->loops) && first_masks_.contains(mask))
+        mask = first_masks_.at(mask);
+    return mask;
+}
+
 NodeRef Tracer::check(NodeRef value, NodeRef fault, ErrorKind kind, std::string message, Nodes numbers) {
     if (is_literal(fault, 0) || (fault->origin == Origin::Plan && !fault->value.integer)) return value;
+    // A fault that is the same in every iteration shows in the first.
+    const Setting mask(mask_, fault->rank() > 0 ? first_mask(fault) : mask_);
     // Inside a loop a scalar takes the mask's shape, since reducing the mask would keep the loop out of one kernel.
     const bool spreads = value->rank() == 0 && mask_->loops != 0;
     fault = both(graph_, fault, spreads ? mask_ : mask_for(value->shape));

@@ -166,16 +166,15 @@ bool Tracer::roll(const Statement& statement, const Term& range) {
     // A `while` on the side of a condition that is not taken might never end, so it starts under the mask.
     const bool masked =
         mask_->rank() == 0 || ((!is_for || enters->rank() > 0) && try_broadcast(mask_->shape, enters->shape));
+    const NodeRef starts_under =
+        is_for ? (masked ? first_mask(trips) : truth(graph_, true)) : (masked ? mask_ : mask_for({}));
     const Names assigned = assigned_names({&statement, 1});
     LoopTrace loop{.statement = statement,
                    .range = range,
                    .before = snapshot(assigned),
                    .assigned = assigned,
                    .trips = trips,
-                   .start_alive = both(graph_, entered ? truth(graph_, true) : enters,
-                                       masked   ? mask_
-                                       : is_for ? truth(graph_, true)
-                                                : mask_for({})),
+                   .start_alive = both(graph_, entered ? truth(graph_, true) : enters, starts_under),
                    .runs_once = entered.has_value()};
     for (const std::string& name : loop.assigned)
         if (loop.before.contains(name) && !loop.before.at(name).is(Is::Unusable))
@@ -236,8 +235,10 @@ bool Tracer::trace_iteration(LoopTrace& loop) {
         numbered(iterations_, appended(iterations_, counter));
     const Setting elements(element_shape_, per_element ? loop.alive->shape : element_shape_);
 
+    const NodeRef outside = mask_;
     NodeRef goes_on = nullptr;
     under(loop.alive, [&] {
+        if (!per_element) first_masks_[mask_] = both(graph_, outside, loop.start_alive);
         restore(loop.assigned, loop.before);
         for (const auto& [name, start] : loop.starts) {
             loop.carried[name] = map_arrays(start, carry);

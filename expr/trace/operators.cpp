@@ -23,6 +23,12 @@ Op op_of(std::string_view symbol) {
 bool is_numeric(const Term& term) { return term.is(Is::Array) || term.is_sequence(); }
 bool is_count(const Term& term) { return term.is(Is::Array) && term.node->weak && !is_inexact(term.node->dtype); }
 
+// Whether it is a loop's count, or that moved and scaled by numbers that are not negative.
+bool counts_upwards(NodeRef node) {
+    if (node->op == Op::Add || node->op == Op::Multiply) return std::ranges::all_of(node->inputs, counts_upwards);
+    return node->op == Op::Counter || (node->origin <= Origin::Plan && node->value.integer >= 0);
+}
+
 // Whether an op can take Python's integers past 64 bits within a few dozen iterations of a loop.
 bool grows_quickly(Op op, NodeRef a, NodeRef b) {
     const auto is_carried = [](NodeRef node) { return node->op == Op::Carried; };
@@ -102,7 +108,7 @@ NodeRef Tracer::compare(std::string_view symbol, const Term& left, const Term& r
 }
 
 NodeRef Tracer::power(NodeRef base, NodeRef exponent) {
-    if (is_inexact(common_dtype({base, exponent})) || is_unsigned(exponent->dtype))
+    if (is_inexact(common_dtype({base, exponent})) || is_unsigned(exponent->dtype) || counts_upwards(exponent))
         return apply(graph_, Op::Power, {base, exponent});
     const NodeRef negative = apply(graph_, Op::Less, {exponent, literal(graph_, std::int64_t{0})});
     // Python makes 2 ** -1 a float; NumPy refuses it.

@@ -1,6 +1,7 @@
 // The functions that the standard library is built on. They take positional arguments, and trust their number.
 
 #include <algorithm>
+#include <bit>
 
 #include "expr/graph/routines.hpp"
 #include "expr/limits.hpp"
@@ -168,6 +169,13 @@ Term padded_gather(const Call& call) {
     return call.graph.add({node->op, node->dtype, node->shape, node->inputs, {call.integer(2), call.integer(3)}});
 }
 
+// _outlasts(arrays, x): whether x changes with a loop that leaves the arrays as they are.
+Term outlasts(const Call& call) {
+    const auto depth = [](NodeRef node) { return std::bit_width(node->loops); };
+    const auto is_steadier = [&](NodeRef node) { return depth(node) < depth(call.array(1)); };
+    return truth(call.graph, std::ranges::all_of(call.arrays(call.terms[0].items()), is_steadier));
+}
+
 using Primitive = Term (*)(const Call&);
 
 const std::map<std::string_view, Primitive>& primitives() {
@@ -179,6 +187,7 @@ const std::map<std::string_view, Primitive>& primitives() {
         {"_len", length},
         {"_strided", strided},
         {"_padded_gather", padded_gather},
+        {"_outlasts", outlasts},
         {"_spell", spelled},
         {"_routine", routine},
         {"_random", random},

@@ -173,6 +173,7 @@ private:
     Term merge(NodeRef condition, const Term& chosen, const Term& otherwise);
     Term mark_conditional(const Term& term);
     NodeRef mask_for(const Shape& shape);
+    NodeRef first_mask(NodeRef subject) const;
 
     // statements.cpp
     void run(std::span<const Statement> block);
@@ -223,6 +224,8 @@ private:
 
     // True where the statements being traced take effect.
     NodeRef mask_;
+    // For the mask of a loop's whole body, the mask of its first iteration.
+    std::map<NodeRef, NodeRef> first_masks_;
     std::int64_t region_ = 0;
     // The region in which the running function was called. There its own names change for every element alike.
     std::int64_t callers_region_ = 0;

@@ -3,6 +3,7 @@
 import kiln
 import numpy as np
 import pytest
+import scipy.sparse
 
 rng = np.random.default_rng(4)
 
@@ -55,3 +56,63 @@ def test_a_loop_carries_a_product(step, compiling_device):
 def test_a_column_outside_a_csr_matrix_is_refused(column, columns, dtype, device):
     with pytest.raises(IndexError, match=f"has the column {column}, and only {columns} columns"):
         kiln.eval(f"csr([1.0], at, [0, 1], (1, {columns})).T", at=np.array([column], dtype), device=device)
+
+
+def uneven_rows(dtype):
+    """Its rows have every length from 0 to 40."""
+    return scipy.sparse.csr_array(np.tril(rng.integers(1, 3, (41, 41)), -1)[rng.permutation(41)].astype(dtype))
+
+
+def repeated(step):
+    return f"def f(a, x, n):\n    for _ in range(n):\n        x = {step}\n    return x"
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "int64", "float32", "float64", "complex128"])
+@pytest.mark.parametrize("step", ["a @ x", "x @ a"])
+def test_a_loop_multiplies_by_a_csr_matrix(step, dtype, device):
+    a, x = uneven_rows(dtype), (rng.random(41) < 0.1).astype(dtype)
+    python = {}
+    exec(repeated(step), python)
+    for n in (0, 1, 3):
+        found = np.asarray(kiln.eval(repeated(step), a, x, n, device=device))
+        np.testing.assert_array_equal(found, python["f"](a.toarray(), x, n), strict=True)
+
+
+def test_an_infinity_reaches_only_the_rows_that_have_its_column(device):
+    a, x = uneven_rows("float64"), np.ones(41)
+    x[0] = np.inf
+    np.testing.assert_array_equal(kiln.eval(repeated("a @ x"), a, x, 1, device=device), a @ x)
+
+
+def test_a_loop_of_csr_products_has_derivatives(device):
+    a, x = uneven_rows("float64") / 30, rng.normal(size=41)
+    source = """def loss(data, x, a):
+    a = csr(data, a.indices, a.indptr, a.shape){}
+    for _ in range(5):
+        x = tanh(a @ x + 0.1)
+    return sum(x * x)
+def f(a, x):
+    return jvp(lambda data, x: loss(data, x, a), (a.data, x), (cos(a.data), sin(x)))"""
+    sparse, dense = (kiln.eval(source.format(form), a, x, device=device) for form in ("", ".toarray()"))
+    for found, expected in zip(sparse, dense, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("step", ["a @ x", "x @ a"])
+@pytest.mark.parametrize(
+    ("part", "wrong", "message"), [("indices", 41, "has the column 41"), ("indptr", 10**6, "not inside its data")]
+)
+def test_a_damaged_csr_matrix_is_refused_only_if_the_loop_reaches_it(step, part, wrong, message, device):
+    a, x = uneven_rows("float64"), np.ones(41)
+    getattr(a, part)[7] = wrong
+    guarded = f"def f(a, x, n):\n    for i in range(n):\n        if i == 2:\n            x = {step}\n    return x"
+    for source, harmless in ((repeated(step), 0), (guarded, 2)):
+        np.testing.assert_array_equal(kiln.eval(source, a, x, harmless, device=device), x)
+        with pytest.raises(IndexError, match=message):
+            kiln.eval(source, a, x, harmless + 1, device=device)
+
+
+@pytest.mark.parametrize("step", ["a @ x", "x @ a"])
+def test_a_loop_prepares_its_csr_matrix_once(step, compiling_device):
+    plan = kiln.Function(repeated(step)).explain(uneven_rows("float64"), np.ones(41), 100, device=compiling_device)
+    assert len([step for step in plan["steps"] if step.startswith(" ")]) <= 2

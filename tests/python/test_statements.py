@@ -353,3 +353,23 @@ def test_a_check_in_the_kernel_names_its_numbers(device):
     assert_same(pick(np.arange(5.0), np.array([4, 0]), device=device), np.array([4.0, 0]))
     with pytest.raises(ValueError, match=r"\{no\} row -1 of 5"):
         pick(np.arange(5.0), np.array([4, -1]), device=device)
+
+
+def test_a_power_of_the_counter_stays_weak_under_a_condition(device):
+    source = "def f(x, n):\n    for i in range(1, n):\n        if x > 1:\n            x = x / 2**i\n    return x"
+    x = np.float32([0.5, 3, 100])
+    assert_same(kiln.eval(source, x, 5, device=device), np.float32([0.5, 0.375, 100 / 1024]))
+
+
+@pytest.mark.parametrize("trips", ["n", "int(sum(x * 0)) + n"])
+def test_a_check_that_no_iteration_changes_holds_only_if_one_runs(trips, device):
+    source = f"""def f(x, at, n, m):
+    for i in range({trips}):
+        for j in range(m):
+            x = x[::-1] + arange(3)[at]
+    return x"""
+    x, at = np.ones(3), np.array([0, 1, 3])
+    for n, m in ((0, 2), (2, 0)):
+        assert_same(kiln.eval(source, x, at, n, m, device=device), x)
+    with pytest.raises(IndexError, match="3"):
+        kiln.eval(source, x, at, 1, 1, device=device)
