@@ -41,6 +41,16 @@ Numbers brownian_bridge(const Numbers& lengths) {
 
 }  // namespace
 
+std::int64_t paths_asked(const Value& inputs, const std::string& name) {
+    const bool has_tolerance = !inputs["tolerance"].is_none();
+    require(!has_tolerance || inputs["tolerance"].as_float() > 0, "the tolerance must be above 0");
+    return !inputs[name].is_none() ? inputs[name].as_int() : has_tolerance ? 10'000'000'000 : 1'000'000;
+}
+
+double largest_error(const Estimate& estimate) {
+    return estimate.variance.empty() ? 0 : std::sqrt(std::ranges::max(estimate.variance));
+}
+
 Array Estimate::error() const {
     Array error(mean.shape, variance);
     for (double& value : error.values) value = std::sqrt(value);

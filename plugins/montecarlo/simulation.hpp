@@ -16,6 +16,10 @@ struct Estimate {
 };
 using Estimates = std::vector<Estimate>;
 
+double largest_error(const Estimate& estimate);
+// The op's input `name`, whose default is far higher if a tolerance will stop the run.
+std::int64_t paths_asked(const Value& inputs, const std::string& name);
+
 // Gives what `_moments` of paths.kiln does, for a chunk of draws.
 using Sampler = std::function<Value(const Value& draws)>;
 
