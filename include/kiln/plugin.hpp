@@ -33,6 +33,14 @@ std::string text(const Parts&... parts) {
     return out.str();
 }
 
+// Such as "[2, 0]", for a position among an array's elements in row-major order; "" if it has no axes.
+inline std::string index_text(std::int64_t position, const Shape& shape) {
+    std::string index;
+    for (std::size_t axis = shape.size(); axis-- > 1; position /= shape[axis])
+        index = text(", ", position % shape[axis], index);
+    return shape.empty() ? "" : text("[", position, index, "]");
+}
+
 // Refuses an op's input, with a message that `text` makes.
 template <class... Parts>
 void require(bool holds, const Parts&... parts) {
@@ -60,8 +68,18 @@ inline std::string_view take_line(std::string_view& rest) {
     return line;
 }
 
-// The name of the dtype in which to work on data of `dtype`. Sixteen bits are too few for sums.
-inline const char* working_dtype(DType dtype) { return dtype >= float16 && dtype <= float32 ? "float32" : "float64"; }
+// The dtype in which to work on data of `dtype`. Sixteen bits are too few for sums.
+inline DType working_dtype(DType dtype) { return dtype >= float16 && dtype <= float32 ? float32 : float64; }
+
+// The same for the dtype that the caller has asked for, or else for the widest real array among the inputs. Integers
+// and plain numbers follow any floats that are beside them.
+inline DType working_dtype(DType asked, const std::vector<Value>& inputs) {
+    DType widest = boolean;
+    for (const Value& input : inputs)
+        if (input.is_array() && !input.shape().empty() && is_floating(input.dtype()))
+            widest = std::max(widest, input.dtype());
+    return working_dtype(asked == KILN_NO_DTYPE ? widest : asked);
+}
 
 // What the caller of an op asked for, and the way back to it.
 class Context {
@@ -93,6 +111,15 @@ public:
         std::vector<Value> items = value.items();
         for (Value& item : items) item = resident(item);
         return list(items);
+    }
+    // A value of a map such as `params`, where text is a formula. Its errors start with `name`.
+    Value evaluated(const Value& given, const std::string& name) {
+        if (given.kind() != KILN_KIND_STRING) return given;
+        try {
+            return (*this)(runtime.function(given.as_string()));
+        } catch (const Error& error) {
+            throw Error(error.kind, name + ": " + error.what());
+        }
     }
     void warn(const std::string& message) const { context_.warn(context_.host, message.c_str()); }
     // Throws if the caller has cancelled.

@@ -44,6 +44,9 @@ inline constexpr DType boolean = KILN_BOOL, int8 = KILN_INT8, int16 = KILN_INT16
                        uint64 = KILN_UINT64, float16 = KILN_FLOAT16, bfloat16 = KILN_BFLOAT16, float32 = KILN_FLOAT32,
                        float64 = KILN_FLOAT64, complex64 = KILN_COMPLEX64, complex128 = KILN_COMPLEX128;
 
+constexpr bool is_floating(DType dtype) { return dtype >= float16 && dtype <= float64; }
+constexpr bool is_complex(DType dtype) { return dtype >= complex64; }
+
 template <class T>
 constexpr DType dtype_of() {
     if constexpr (std::same_as<T, bool>) {
@@ -125,6 +128,11 @@ public:
         return {text, length};
     }
     Tensor tensor() const;
+
+    // An array is a tensor or a CSR matrix.
+    bool is_array() const { return kind() == KILN_KIND_TENSOR || kind() == KILN_KIND_CSR; }
+    DType dtype() const;
+    Shape shape() const;
 
     // The items of a list or a record.
     std::size_t count() const { return kiln_count(handle_); }
@@ -209,6 +217,14 @@ private:
 };
 
 inline Tensor Value::tensor() const { return Tensor(*this); }
+
+inline DType Value::dtype() const { return (kind() == KILN_KIND_CSR ? (*this)[0] : *this).tensor().dtype(); }
+
+inline Shape Value::shape() const {
+    if (kind() != KILN_KIND_CSR) return tensor().shape();
+    const auto [rows, columns] = (*this)[3].unpack<2>();
+    return {rows.as_int(), columns.as_int()};
+}
 
 template <class T>
 std::vector<T> Value::to_vector() const {

@@ -14,7 +14,7 @@ namespace {
 constexpr double default_relative_ridge = 1e-3;
 
 const char* working_dtype(kiln::DType asked, const Table& x) {
-    return kiln::working_dtype(asked == KILN_NO_DTYPE ? x.dtype : asked);
+    return kiln_dtype_name(kiln::working_dtype(asked == KILN_NO_DTYPE ? x.dtype : asked));
 }
 
 Value model_of(const Job& job) { return accept_model(job, job.input("model"), "the model"); }

@@ -23,7 +23,7 @@ void require_order(const Problems& problems, const Tensor& low, const char* low_
     if (place < 0) return;
     const auto describe = [&](const Tensor& array, const char* name) {
         const std::int64_t own = place % array.size();
-        return kiln::text(name, index_of(own, array.shape()), " = ",
+        return kiln::text(name, kiln::index_text(own, array.shape()), " = ",
                           problems("problems.kiln", "element", array, own).as_float());
     };
     problems.require(false, describe(low, low_name), " is above ", describe(high, high_name));

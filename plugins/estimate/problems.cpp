@@ -17,13 +17,6 @@ Value map_arrays(const Change& change, const Value& first, const More&... more) 
 
 }  // namespace
 
-std::string index_of(std::int64_t place, const kiln::Shape& shape) {
-    std::string index;
-    for (std::size_t axis = shape.size(); axis-- > 0; place /= shape[axis])
-        index = kiln::text(place % shape[axis], index.empty() ? "" : ", ", index);
-    return "[" + index + "]";
-}
-
 // The normal equations are always in float64, so the option is applied by hand.
 Problems::Problems(const kiln::Plugin& plugin, kiln::Context& run, const Value& inputs, std::string op,
                    std::string formula)
@@ -36,12 +29,7 @@ void Problems::choose_dtype(const std::vector<std::string>& names) {
     std::vector<Value> arrays = input("each").items();
     for (const Value& param : input("params").items()) arrays.push_back(param);
     for (const std::string& name : names) arrays.push_back(input(name));
-    // Integers come before the floats, and follow any that is beside them.
-    kiln::DType widest = kiln::boolean;
-    for (const Value& array : arrays)
-        if (array.kind() == KILN_KIND_TENSOR && array.tensor().dtype() < kiln::complex64)
-            widest = std::max(widest, array.tensor().dtype());
-    dtype = kiln::working_dtype(asked_ == KILN_NO_DTYPE ? widest : asked_);
+    dtype = kiln_dtype_name(kiln::working_dtype(asked_, arrays));
 }
 
 Tensor Problems::numbers(const std::string& name, const std::string& as, int axes, std::int64_t size) const {
@@ -62,7 +50,7 @@ Tensor Problems::numbers(const std::string& name, const std::string& as, int axe
 void Problems::refuse_first(const std::string& finder, const Tensor& array, const std::string& name,
                             const char* rule) const {
     if (const std::int64_t place = (*this)(problems_file, finder, array).as_int(); place >= 0)
-        require(false, name, index_of(place, array.shape()), " is ",
+        require(false, name, kiln::index_text(place, array.shape()), " is ",
                 (*this)(problems_file, "element", array, place).as_float(), ", but ", rule);
 }
 
@@ -80,13 +68,12 @@ void Problems::provide(const std::string& field, const Tensor& array, int axes, 
     (array.ndim() > axes ? own_ : shared_).emplace_back(field, array);
 }
 
-// Text, as a map on the command line holds, is a formula.
-Value Problems::argument(const Value& given) const {
-    Value value = given.kind() == KILN_KIND_STRING ? run(run.runtime.function(given.as_string())) : given;
+Value Problems::argument(const Value& given, const std::string& name) const {
+    Value value = run.evaluated(given, "estimate." + op_ + ": in the value of " + name);
     if (value.kind() == KILN_KIND_LIST) value = (*this)(problems_file, "listed", value);
     if (value.kind() != KILN_KIND_TENSOR) return value;
     const kiln::DType own = value.tensor().dtype();
-    const bool is_cast = own >= kiln::float16 && own <= kiln::float64 && kiln_dtype_name(own) != dtype;
+    const bool is_cast = kiln::is_floating(own) && kiln_dtype_name(own) != dtype;
     return is_cast ? (*this)(problems_file, "cast", value, dtype) : run.resident(value.tensor());
 }
 
@@ -99,7 +86,7 @@ std::int64_t Problems::bind_formula(const Tensor& z) {
         for (auto& [name, value] : *fields) {
             require(!names.empty() && std::find(names.begin() + 1, names.end(), name) != names.end(), formula_,
                     " has no argument '", name, "' after its first, which is the unknowns");
-            value = argument(value);
+            value = argument(value, name);
         }
     for (const auto& [name, value] : each) {
         require(!input("params").contains(name), "'", name, "' is in both params and each");

@@ -38,7 +38,7 @@ public:
 
 private:
     Value method(const char* name) const { return plugin.formula(op_ + ".kiln", name); }
-    Value argument(const Value& given) const;
+    Value argument(const Value& given, const std::string& name) const;
     void count_problems(const Tensor& array, const std::string& name);
     Value solve_rows(std::int64_t first, std::int64_t last, std::int64_t most) const;
     Value iterate(const Value& own, Value state, std::int64_t steps, double progress) const;
@@ -51,9 +51,6 @@ private:
     std::string counted_by_;
     std::int64_t count_ = 1;
 };
-
-// "[2, 0]" for a place in the elements of an array of this shape.
-std::string index_of(std::int64_t place, const kiln::Shape& shape);
 
 Value optimal(Problems& problems);
 Value least_squares(Problems& problems);

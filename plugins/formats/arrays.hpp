@@ -6,8 +6,9 @@
 
 namespace formats {
 
-inline bool is_floating(DType dtype) { return dtype >= kiln::float16 && dtype <= kiln::float64; }
-inline bool is_complex(DType dtype) { return dtype >= kiln::complex64; }
+using kiln::is_complex;
+using kiln::is_floating;
+
 std::size_t element_bytes(DType dtype);
 // Refuses a shape whose size cannot be counted.
 std::uint64_t bytes_of(const Shape& shape, std::uint64_t element_bytes);

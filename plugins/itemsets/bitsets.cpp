@@ -28,11 +28,10 @@ Value from_lists(const Value& lists) {
 // The matrix, and its names or none.
 std::pair<Value, Value> matrix_of(const Job& job) {
     Value given = job.input("transactions");
-    if (given.kind() == KILN_KIND_TENSOR || given.kind() == KILN_KIND_CSR) return {given, job.input("names")};
+    if (given.is_array()) return {given, job.input("names")};
     require(!job.has("names"), "names go only with a matrix of transactions");
     if (given.kind() == KILN_KIND_LIST) given = from_lists(given);
-    require(given.contains("baskets") &&
-                (given["baskets"].kind() == KILN_KIND_CSR || given["baskets"].kind() == KILN_KIND_TENSOR),
+    require(given.contains("baskets") && given["baskets"].is_array(),
             "transactions must be what itemsets.read gives, a list of lists of items, or a matrix; "
             "a .csv or .txt file of them is read by itemsets.read");
     return {given["baskets"], given.get("names")};
@@ -104,8 +103,7 @@ std::pair<Tensor, std::vector<Item>> pack_dense(const Job& job, const Tensor& ma
 Bitsets bitsets_of(const Job& job) {
     const auto [matrix, given_names] = matrix_of(job);
     const bool is_sparse = matrix.kind() == KILN_KIND_CSR;
-    const kiln::Shape shape =
-        is_sparse ? kiln::Shape{matrix[3][0].as_int(), matrix[3][1].as_int()} : matrix.tensor().shape();
+    const kiln::Shape shape = matrix.shape();
     require(shape.size() == 2, "a matrix of transactions has a row for each, but this has shape ", shape);
     require(shape[0] > 0, "there are no transactions");
     require(std::in_range<std::int32_t>(std::max(shape[0], shape[1])),

@@ -36,7 +36,7 @@ Motif motif_of(const Job& job) {
         require(entries[i] < INFINITY, "row ", i / 4, " of matrix has ", entries[i], "; a score is finite or -inf");
         if (std::isfinite(entries[i])) largest[i / 4] = std::max(largest[i / 4], std::abs(entries[i]));
     }
-    const char* dtype = kiln::working_dtype(job.run.options.dtype ? job.run.options.dtype : matrix.dtype());
+    const char* dtype = kiln_dtype_name(kiln::working_dtype(job.run.options.dtype, {matrix}));
     // Or a 16-bit dtype would round the tables at every call.
     job.run.options.dtype = KILN_NO_DTYPE;
     const double epsilon = dtype == std::string_view("float32") ? std::numeric_limits<float>::epsilon()

@@ -18,20 +18,14 @@ Job::Job(const kiln::Plugin& plugin, kiln::Context& run, const Value& inputs, st
 }
 
 void Job::choose_dtype(const std::vector<Value>& arrays) {
-    // Integers come before the floats, and follow any that is beside them.
-    kiln::DType widest = kiln::boolean;
-    for (const Value& array : arrays) {
-        if (array.kind() == KILN_KIND_TENSOR) widest = std::max(widest, array.tensor().dtype());
-        if (array.kind() == KILN_KIND_CSR) widest = std::max(widest, array[0].tensor().dtype());
-    }
-    require(widest < kiln::complex64, "points must be real, not complex");
-    dtype = kiln::working_dtype(asked_ == KILN_NO_DTYPE ? widest : asked_);
+    dtype = kiln_dtype_name(kiln::working_dtype(asked_, arrays));
 }
 
 Tensor Job::rows(const Value& given, const std::string& name, bool may_be_tiny) const {
     if (given.kind() == KILN_KIND_CSR) return rows((*this)(rows_file, "dense", given), name, may_be_tiny);
     require(given.kind() == KILN_KIND_TENSOR, name, " must be an array of numbers");
     Tensor rows = given.tensor();
+    require(!kiln::is_complex(rows.dtype()), name, " must be real, not complex");
     require((rows.ndim() == 1 || rows.ndim() == 2) && rows.shape().back() > 0, name,
             " must have one point per row, but has shape ", rows.shape());
     const bool is_ready = rows.ndim() == 2 && kiln_dtype_name(rows.dtype()) == dtype;

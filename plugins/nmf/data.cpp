@@ -128,9 +128,9 @@ void Data::open_dense(Sign sign) {
 void Data::open_sparse(Sign sign) {
     require(mask_.is_none(), "a mask needs a dense v; the entries that a sparse v leaves out are zeros");
     const Tensor values = v_[0].tensor();
-    rows_ = v_[3][0].as_int();
-    columns_ = v_[3][1].as_int();
-    const Shape shape{rows_, columns_};
+    const Shape shape = v_.shape();
+    rows_ = shape[0];
+    columns_ = shape[1];
     require(rows_ > 0 && columns_ > 0, "v is empty: it has shape " + kiln::text(shape));
     require(std::max(rows_, columns_) <= std::numeric_limits<std::int32_t>::max(),
             "a sparse v can have at most 2147483647 rows and columns");

@@ -6,12 +6,6 @@
 namespace nmf {
 namespace {
 
-std::string list_text(const Shape& numbers) {
-    std::string text;
-    for (const std::int64_t number : numbers) text += (text.empty() ? "" : ", ") + std::to_string(number);
-    return text;
-}
-
 bool is_row_major(const Tensor& array) {
     const Shape shape = array.shape(), strides = array.strides();
     std::int64_t expected = 1;
@@ -32,11 +26,7 @@ std::string number_text(double number) {
 }
 
 std::string entry_text(const std::string& name, const Shape& shape, const Fault& fault) {
-    Shape index(shape.size());
-    std::int64_t rest = fault.position;
-    for (std::size_t axis = shape.size(); axis-- > 1; rest /= shape[axis]) index[axis] = rest % shape[axis];
-    index[0] = rest;
-    return name + "[" + list_text(index) + "] is " + number_text(fault.entry);
+    return name + kiln::index_text(fault.position, shape) + " is " + number_text(fault.entry);
 }
 
 Tensor real_array(const Value& given, const std::string& name, int axes) {
@@ -64,10 +54,7 @@ kiln::Function Job::formula(const std::string& file, const std::string& name) co
     return plugin.formula(file + ".kiln", name);
 }
 
-void Job::work_in_dtype_of(const Tensor& array) {
-    const std::string_view name = kiln::working_dtype(dtype_ == KILN_NO_DTYPE ? array.dtype() : dtype_);
-    dtype_ = name == "float32" ? kiln::float32 : kiln::float64;
-}
+void Job::work_in_dtype_of(const Tensor& array) { dtype_ = kiln::working_dtype(dtype_, {array}); }
 
 Tensor Job::resident(const Tensor& array) const {
     if (array.dtype() != dtype_) return call("data", "cast", array, dtype()).tensor();

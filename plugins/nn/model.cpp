@@ -20,8 +20,7 @@ Value read_weights(const Job& job, const Value& given) {
     std::erase_if(weights, [](const auto& field) { return field.first == "__metadata__"; });
     for (const auto& [name, value] : weights) {
         const kiln::DType dtype = value.kind() == KILN_KIND_TENSOR ? value.tensor().dtype() : KILN_NO_DTYPE;
-        require(dtype >= kiln::float16 && dtype <= kiln::float64, "nn: the weight '", name,
-                "' must be an array of floats");
+        require(kiln::is_floating(dtype), "nn: the weight '", name, "' must be an array of floats");
     }
     const auto is_wide = [](const auto& field) { return field.second.tensor().dtype() == kiln::float64; };
     if (job.run.options.dtype == KILN_NO_DTYPE && std::ranges::any_of(weights, is_wide))

@@ -5,15 +5,14 @@
 namespace nn {
 namespace {
 
-bool is_floating(const Tensor& array) { return array.dtype() >= kiln::float16 && array.dtype() <= kiln::float64; }
-
 Tensor read_array(const Job& job, const Value& given, const std::string& name) {
     require(given.kind() == KILN_KIND_TENSOR && given.tensor().dtype() <= kiln::float64, "nn: ", name,
             " must be a dense array of real numbers, or a tuple of those");
     require(given.tensor().ndim() > 0 && given.tensor().size() > 0, "nn: ", name, " has shape ", given.tensor().shape(),
             ", so it holds no samples");
     const Tensor array = as_working(job, given.tensor());
-    const std::int64_t row = is_floating(array) ? job("model.kiln", "first_row_not_finite", array).as_int() : -1;
+    const std::int64_t row =
+        kiln::is_floating(array.dtype()) ? job("model.kiln", "first_row_not_finite", array).as_int() : -1;
     require(row < 0, "nn: row ", row, " of ", name, " has a value that is NaN, infinite or too large for its dtype");
     return array;
 }
@@ -21,7 +20,7 @@ Tensor read_array(const Job& job, const Value& given, const std::string& name) {
 }  // namespace
 
 Tensor as_working(const Job& job, const Tensor& given) {
-    if (!is_floating(given) || given.dtype() == job.run.options.dtype) return job.run.resident(given);
+    if (!kiln::is_floating(given.dtype()) || given.dtype() == job.run.options.dtype) return job.run.resident(given);
     // A call casts its floating arguments. It is made aside, so that the draws do not depend on the data's dtype.
     return job.plugin.formula("model.kiln", "as_given").with(job.run.options)(given).tensor();
 }

@@ -38,7 +38,7 @@ std::int64_t most_steps(const Dictionary& dictionary, const Greedy& how) {
     return how.reselect ? asked : std::min(asked, dictionary.atoms);
 }
 
-std::int64_t padded_atoms(const Dictionary& dictionary) { return shape_of(dictionary.normalised["unit"])[0]; }
+std::int64_t padded_atoms(const Dictionary& dictionary) { return dictionary.normalised["unit"].shape()[0]; }
 
 // The rows of a signal's basis that OMP's kernel keeps close at hand; plugin.yaml has its limits.
 std::int64_t near_rows(const Job& job, const Dictionary& dictionary, std::int64_t room) {

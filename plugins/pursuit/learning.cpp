@@ -16,7 +16,7 @@ constexpr double forgetting = 10;
 constexpr std::int64_t patience_per_atom = 20;
 
 Value code(Job& job, const Value& inputs, const Value& atoms, const Signals& signals, Format format) {
-    Dictionary dictionary{atoms, shape_of(atoms)[0], signals.length()};
+    Dictionary dictionary{atoms, atoms.shape()[0], signals.length()};
     const std::string coder = inputs["coder"].as_string();
     const Value tol = inputs["tol"];
     if (coder == "omp" || coder == "mp")
@@ -46,7 +46,7 @@ Value learn(Job& job, const Value& inputs) {
         signals.rows = job.run.runtime.copy(signals.rows, job.run.options.device);
 
     Value state = job(learning_file, "start", first_atoms(job, inputs, signals));
-    const std::int64_t patience = std::min(patience_per_atom * shape_of(state["dictionary"])[0], count);
+    const std::int64_t patience = std::min(patience_per_atom * state["dictionary"].shape()[0], count);
     const std::int64_t batches = (count - 1) / inputs["batch"].as_int() + 1;
     // The last coding of all the signals is about one more epoch of work.
     const double share = 1 / (double(batches) * double(epochs + 1));

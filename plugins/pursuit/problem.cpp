@@ -9,10 +9,6 @@ constexpr const char* problem_file = "problem.kiln";
 // A batch's largest array. A CPU does best if that stays in its cache, and a GPU with few launches.
 constexpr std::int64_t cpu_batch_elements = std::int64_t{1} << 21, gpu_batch_elements = std::int64_t{1} << 27;
 
-kiln::DType element_type(const Value& array) {
-    return (array.kind() == KILN_KIND_CSR ? array[0] : array).tensor().dtype();
-}
-
 }  // namespace
 
 // Indices and counts keep their own dtypes, so the option is applied by hand.
@@ -27,7 +23,7 @@ void Job::require(bool holds, const std::string& message) const {
 }
 
 Tensor Job::matrix(const Value& given, const std::string& name) {
-    require(element_type(given) < kiln::complex64, name + " must be real, not complex");
+    require(!kiln::is_complex(given.dtype()), name + " must be real, not complex");
     if (given.kind() == KILN_KIND_CSR) return (*this)(problem_file, "dense", given, dtype).tensor();
     Tensor tensor = given.tensor();
     require(tensor.ndim() == 1 || tensor.ndim() == 2,
@@ -36,15 +32,8 @@ Tensor Job::matrix(const Value& given, const std::string& name) {
 }
 
 void Job::choose_dtype(const std::vector<Value>& arrays) {
-    // Integers come before the floats, and follow any that is beside them.
-    kiln::DType widest = kiln::boolean;
-    for (const Value& array : arrays) {
-        if (array.is_none()) continue;
-        require(array.kind() == KILN_KIND_TENSOR || array.kind() == KILN_KIND_CSR, "it takes arrays of numbers");
-        widest = std::max(widest, element_type(array));
-    }
-    if (asked_ != KILN_NO_DTYPE) widest = asked_;
-    dtype = kiln::working_dtype(widest);
+    for (const Value& array : arrays) require(array.is_none() || array.is_array(), "it takes arrays of numbers");
+    dtype = kiln_dtype_name(kiln::working_dtype(asked_, arrays));
 }
 
 bool Job::splits_products(std::int64_t signals, std::int64_t atoms, std::int64_t length) const {
@@ -127,11 +116,11 @@ Signals read_signals(Job& job, const Value& given, Split split) {
 }
 
 Dictionary read_dictionary(Job& job, const Value& given, const Signals& signals, Format wanted) {
-    job.require(element_type(given) < kiln::complex64, "dictionary must be real, not complex");
+    job.require(!kiln::is_complex(given.dtype()), "dictionary must be real, not complex");
     const Value matrix = wanted == Format::Csr && given.kind() == KILN_KIND_CSR
                              ? job(problem_file, "cast_csr", given, job.dtype)
                              : job(problem_file, "cast", job.matrix(given, "dictionary"), job.dtype);
-    const kiln::Shape shape = shape_of(matrix);
+    const kiln::Shape shape = matrix.shape();
     Dictionary dictionary{matrix, shape[0], shape[1]};
     if (dictionary.length != signals.length()) {
         const bool atoms_fit = dictionary.atoms == signals.length(),
@@ -159,17 +148,12 @@ Dictionary read_dictionary(Job& job, const Value& given, const Signals& signals,
 
 Format format_of(const Value& inputs) { return inputs["format"].as_string() == "csr" ? Format::Csr : Format::Dense; }
 
-kiln::Shape shape_of(const Value& matrix) {
-    if (matrix.kind() != KILN_KIND_CSR) return matrix.tensor().shape();
-    return {matrix[3][0].as_int(), matrix[3][1].as_int()};
-}
-
 std::string counted(std::int64_t count, const std::string& noun) {
     return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
 kiln::Fields results(Job& job, const Value& found, const Value& given_signals, const std::vector<std::string>& names) {
-    const bool is_single = shape_of(given_signals).size() == 1;
+    const bool is_single = given_signals.shape().size() == 1;
     kiln::Fields fields;
     for (const std::string& name : names) fields.emplace_back(name, found[name]);
     fields = job.gathered(kiln::record(fields)).fields();

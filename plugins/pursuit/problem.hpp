@@ -91,7 +91,6 @@ std::pair<Tensor, std::int64_t> checked_energy(Job& job, const Value& matrix, co
                                                std::int64_t first_row = 0);
 
 Format format_of(const Value& inputs);
-kiln::Shape shape_of(const Value& matrix);
 // "1 atom" or "2 atoms".
 std::string counted(std::int64_t count, const std::string& noun);
 // Only the fields named. Those of a single signal that came as a vector lose their first axis.

@@ -146,7 +146,7 @@ Value fista(Job& job, const Value& inputs) {
     Shrinkage how{inputs["prox"], inputs["penalty"].as_float(), inputs["tol"].as_float(), inputs["max_iter"].as_int()};
     if (!inputs["start"].is_none()) {
         how.start = job.matrix(inputs["start"], "start");
-        const kiln::Shape given = shape_of(how.start), wanted{signals.whole_count, dictionary.atoms};
+        const kiln::Shape given = how.start.shape(), wanted{signals.whole_count, dictionary.atoms};
         job.require(given == wanted, "start has shape " + kiln::text(given) + ", but the codes " + kiln::text(wanted));
         how.start = job.share_of(how.start.tensor());
         checked_energy(job, how.start, "start", job.first_row.value_or(0));

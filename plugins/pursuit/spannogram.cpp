@@ -35,7 +35,7 @@ Value read_covariance(Job& job, const Value& inputs) {
 
 Value sparse_pca(Job& job, const Value& inputs) {
     Value covariance = read_covariance(job, inputs);
-    const std::int64_t columns = shape_of(covariance)[0], k = inputs["k"].as_int(),
+    const std::int64_t columns = covariance.shape()[0], k = inputs["k"].as_int(),
                        wanted = inputs["components"].as_int();
     for (const char* name : {"k", "components"})
         job.require(inputs[name].as_int() <= columns, std::string(name) + " is " + inputs[name].to_string() +

@@ -14,7 +14,7 @@ struct Matrix {
 Matrix read_matrix(const Job& job, const char* name, std::int64_t size) {
     const Value given = job.input(name);
     const bool is_csr = given.kind() == KILN_KIND_CSR;
-    const Shape shape = is_csr ? Shape{given[3][0].as_int(), given[3][1].as_int()} : job.dense(name).shape();
+    const Shape shape = is_csr ? given.shape() : job.dense(name).shape();
     require(shape == Shape{size, size}, "phi has ", size, " rows, so ", name, " must have shape ", Shape{size, size},
             ", not ", shape);
     if (!is_csr) {

@@ -5,16 +5,9 @@
 namespace simulate {
 
 void Job::choose_dtype(std::initializer_list<const char*> names) const {
-    // Integers come before the floats, and follow any that is beside them. So do plain numbers.
-    kiln::DType widest = kiln::boolean;
-    for (const char* name : names) {
-        const Value values = input(name).kind() == KILN_KIND_CSR ? input(name)[0] : input(name);
-        if (values.kind() == KILN_KIND_TENSOR && values.tensor().ndim() > 0)
-            widest = std::max(widest, values.tensor().dtype());
-    }
-    const std::string_view working =
-        kiln::working_dtype(run.options.dtype == KILN_NO_DTYPE ? widest : run.options.dtype);
-    run.options.dtype = working == "float32" ? kiln::float32 : kiln::float64;
+    std::vector<Value> arrays;
+    for (const char* name : names) arrays.push_back(input(name));
+    run.options.dtype = kiln::working_dtype(run.options.dtype, arrays);
 }
 
 Tensor Job::dense(const char* name) const {
@@ -46,11 +39,8 @@ void Job::require_all(const Tensor& values, const char* test, const std::string&
     const kiln::Function passes = plugin.formula("job.kiln", test);
     if ((*this)("job.kiln", "all_pass", values, passes).as_bool()) return;
     const auto [position, value] = (*this)("job.kiln", "first_failure", values, passes).unpack<2>();
-    const Shape shape = values.shape();
-    std::string index;
-    for (std::int64_t axis = values.ndim() - 1, rest = position.as_int(); axis >= 0; rest /= shape[axis--])
-        index = kiln::text(axis == 0 ? "[" : ", ", rest % shape[axis], index.empty() ? "]" : index);
-    require(false, name, " must be ", wanted, ", but ", name, index, " is ", value.as_float());
+    require(false, name, " must be ", wanted, ", but ", name, kiln::index_text(position.as_int(), values.shape()),
+            " is ", value.as_float());
 }
 
 }  // namespace simulate

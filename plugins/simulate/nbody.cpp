@@ -35,7 +35,9 @@ kiln::Function checked_law(const Job& job, const Value& params) {
 }
 
 Value read_system(const Job& job, const Tensor& positions) {
-    const Value params = job.has("params") ? job.input("params") : kiln::record({});
+    kiln::Fields fields = job.input("params").fields();
+    for (auto& [name, value] : fields) value = job.run.evaluated(value, "simulate: in the value of " + name);
+    const Value params = kiln::record(fields);
     require(std::isfinite(job.input("softening").as_float()), "softening must be finite");
     const Value system = kiln::record(
         {{"masses", per_body(job, "masses", job.positive("masses"), positions)},

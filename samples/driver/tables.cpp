@@ -19,7 +19,7 @@ std::vector<std::string> cells_of(const kiln::Value& column) {
     const kiln::Tensor numbers = column.tensor();
     for (std::int64_t row = 0; row < numbers.shape()[0]; ++row) {
         const kiln::Tensor own = numbers.rows(row, row + 1);
-        const bool is_float = own.ndim() == 1 && own.dtype() >= kiln::float16 && own.dtype() < kiln::complex64;
+        const bool is_float = own.ndim() == 1 && kiln::is_floating(own.dtype());
         const std::string text = is_float ? fmt::format("[{:.6g}]", own.as_float()) : own.to_string();
         cells.push_back(text.substr(1, text.size() - 2));
     }

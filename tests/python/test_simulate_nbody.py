@@ -55,6 +55,13 @@ def test_each_law_against_runge_kutta(inputs, repulsion, nbody):
     assert ("energy" in run) == ("force" not in inputs)
 
 
+def test_a_param_may_be_a_formula(nbody):
+    typed, given = nbody(params={"G": "pi / 2"}), nbody(params={"G": np.pi / 2})
+    np.testing.assert_allclose(typed.positions, given.positions, rtol=1e-12)
+    with pytest.raises(SyntaxError, match="in the value of G"):
+        nbody(params={"G": "2 *"})
+
+
 def test_an_ellipse_closes_with_an_error_of_second_order(nbody):
     pair = {"positions": [[-0.75, 0], [0.75, 0]], "velocities": np.array([[0, -0.5], [0, 0.5]]) / 3**0.5, "masses": 0.5}
     errors = [
