@@ -1,7 +1,8 @@
-// Matrix products through OpenBLAS.
+// Shares out matrix products between OpenBLAS, panels.hpp and the workers.
 
 #include "expr/graph/routines.hpp"
 #include "runtime/cpu/openblas.hpp"
+#include "runtime/cpu/panels.hpp"
 #include "runtime/cpu/workers.hpp"
 #include "runtime/product.hpp"
 
@@ -54,9 +55,9 @@ Tile tile_for(const Product& p) {
     return {m, even_part(p.n, unthreaded_work / (m * k) / 2 * 2, 2), k};
 }
 
-void multiply_in_tiles(const Product& p, Tile tile, DType dtype, bool accumulates, int workers) {
-    const Fortran gemm(dtype, "gemm");
-    const Slot one = number_as(dtype, 1), kept = number_as(dtype, accumulates);
+// Calls `multiply` with each tile of the result, as a product of its own.
+template <class Multiply>
+void for_each_tile(const Product& p, Tile tile, DType dtype, int workers, Multiply multiply) {
     const std::int64_t down = expr::ceil_div(p.m, tile.m), across = expr::ceil_div(p.n, tile.n);
     const auto multiply_tiles = [&](std::int64_t first, std::int64_t last) {
         for (std::int64_t unit = first; unit < last; ++unit) {
@@ -64,18 +65,41 @@ void multiply_in_tiles(const Product& p, Tile tile, DType dtype, bool accumulate
             const std::int64_t which = unit / (down * across), place = unit % (down * across);
             const std::int64_t i = (p.m > p.n ? place / across : place % down) * tile.m;
             const std::int64_t j = (p.m > p.n ? place % across : place / down) * tile.n;
-            for (std::int64_t l = 0; l < p.k; l += tile.k)
-                gemm(p.first.transposed ? "T" : "N", p.second.transposed ? "T" : "N", int(std::min(tile.m, p.m - i)),
-                     int(std::min(tile.n, p.n - j)), int(std::min(tile.k, p.k - l)), one,
-                     element(p.first, which, i, l, dtype), int(p.first.leading), element(p.second, which, l, j, dtype),
-                     int(p.second.leading), l == 0 ? kept : one, element(p.result, which, i, j, dtype),
-                     int(p.result.leading));
+            Product part = p;
+            part.first.data = element(p.first, which, i, 0, dtype);
+            part.second.data = element(p.second, which, 0, j, dtype);
+            part.result.data = element(p.result, which, i, j, dtype);
+            std::tie(part.m, part.n, part.batch) = std::tuple(std::min(tile.m, p.m - i), std::min(tile.n, p.n - j), 1);
+            multiply(part);
         }
     };
     const std::int64_t units = p.batch * down * across;
     const std::int64_t grain =
         std::max(expr::ceil_div(unthreaded_work, tile.m * tile.n * p.k), std::min<std::int64_t>(units / 64, 64));
     parallel_for(units, grain, workers, multiply_tiles);
+}
+
+void multiply_in_tiles(const Product& whole, Tile tile, DType dtype, bool accumulates, int workers) {
+    const Fortran gemm(dtype, "gemm");
+    const Slot one = number_as(dtype, 1), kept = number_as(dtype, accumulates);
+    for_each_tile(whole, tile, dtype, workers, [&](const Product& p) {
+        for (std::int64_t l = 0; l < p.k; l += tile.k)
+            gemm(p.first.transposed ? "T" : "N", p.second.transposed ? "T" : "N", int(p.m), int(p.n),
+                 int(std::min(tile.k, p.k - l)), one, element(p.first, 0, 0, l, dtype), int(p.first.leading),
+                 element(p.second, 0, l, 0, dtype), int(p.second.leading), l == 0 ? kept : one, p.result.data,
+                 int(p.result.leading));
+    });
+}
+
+bool suits_panels(const Product& p) {
+    // Too few columns to hide the wait for a large `first`, which a panel reads across its grain.
+    if (p.n <= 8 && !p.first.transposed && p.m * p.k > 1 << 20) return false;
+    return double(p.m) * double(p.n) * double(p.k) <= 0x1p27 || std::min({p.m, p.n, p.k}) <= 128;
+}
+
+// A tile's part of `second` stays in the cache. A small result is cut finer, so that each worker has some.
+Tile tile_for_panels(const Product& p) {
+    return {even_part(p.m, p.batch * p.m * p.n > 1 << 18 ? 64 : 16, 16), even_part(p.n, 192, 6), p.k};
 }
 
 }  // namespace
@@ -88,6 +112,9 @@ void multiply_on_cpu(NodeRef node, const Operands& operands, const Operand& resu
             return Fortran(dtype, "syrk")("U", p.first.transposed ? "T" : "N", int(p.m), int(p.k), number_as(dtype, 1),
                                           p.first.data, int(p.first.leading), number_as(dtype, accumulates),
                                           p.result.data, int(p.result.leading));
+        if (const PanelProduct in_panels = panel_product_for(dtype); in_panels && suits_panels(p))
+            return for_each_tile(p, tile_for_panels(p), dtype, workers,
+                                 [&](const Product& part) { in_panels(part, accumulates); });
         std::vector<char> turned;
         if (is_real && p.first.transposed && is_small_beside_its_use(p)) p = with_first_turned(p, dtype, turned);
         if (is_real && suits_tiles(p))

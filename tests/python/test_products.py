@@ -29,6 +29,16 @@ def test_every_term_is_added_once(sizes, orders, dtype, compiling_device):
     np.testing.assert_array_equal(kiln.eval("c + a @ b", a=a, b=b, c=c, device=compiling_device), c + a @ b)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("order", "CF")
+def test_a_tile_may_end_at_any_row_and_column(order, dtype):
+    for extra in range(16):
+        a, b = whole_numbers((48 + extra, 257 + extra), dtype), whole_numbers((257 + extra, 48 + extra), dtype, order)
+        # Work past a tile's edge turns this into NaNs, which must not be stored.
+        a[-1, -1], b[-1] = np.inf, 1
+        np.testing.assert_array_equal(kiln.eval("a @ b", a=a, b=b, device="cpu"), np.einsum("ik,kj", a, b))
+
+
 @pytest.mark.parametrize("formula", ["a @ b", "a @ b[0, 0]", "a[0, 0] @ b", "b.mT @ a.mT", "a[:, :1] @ b[:1]"])
 def test_batches_of_small_products(formula, compiling_device):
     a, b = whole_numbers((3, 5, 261, 45), "f"), whole_numbers((3, 5, 45, 71), "f")
