@@ -14,6 +14,11 @@ struct Product {
         std::int64_t leading;
         // Between the matrices of a batch, in elements.
         std::int64_t stride;
+
+        // From one row to the next, and from one column to the next.
+        std::pair<std::int64_t, std::int64_t> steps() const {
+            return {transposed ? leading : 1, transposed ? 1 : leading};
+        }
     };
 
     Matrix first, second, result;

@@ -58,7 +58,7 @@ public:
           start_(start),
           rows_(std::min<std::int64_t>(height, p.m - row)),
           depth_(std::min(panel_depth, p.k - start)) {
-        const auto [down, along] = steps_of(p.first);
+        const auto [down, along] = p.first.steps();
         const T* const from = reinterpret_cast<const T*>(p.first.data) + row * down + start * along;
         std::int64_t l = 0;
         if (rows_ == height && p.first.transposed) {
@@ -82,14 +82,9 @@ public:
 private:
     using Vector = decltype(vector_at(static_cast<const T*>(nullptr)));
 
-    // From one row to the next, and from one column to the next.
-    static std::pair<std::int64_t, std::int64_t> steps_of(const Product::Matrix& matrix) {
-        return {matrix.transposed ? matrix.leading : 1, matrix.transposed ? 1 : matrix.leading};
-    }
-
     template <int columns>
     KILN_AVX2_INLINE void multiply_columns(std::int64_t column, bool accumulates) const {
-        const auto [down, along] = steps_of(p_.second);
+        const auto [down, along] = p_.second.steps();
         const T* from = reinterpret_cast<const T*>(p_.second.data) + start_ * down + column * along;
         const std::int64_t leading = p_.result.leading;
         T* const to = reinterpret_cast<T*>(p_.result.data) + row_ + column * leading;

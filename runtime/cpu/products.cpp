@@ -15,8 +15,8 @@ constexpr std::int64_t unthreaded_work = 1 << 18;
 constexpr int most_callers = 32;
 
 char* element(const Product::Matrix& matrix, std::int64_t which, std::int64_t row, std::int64_t column, DType dtype) {
-    if (matrix.transposed) std::swap(row, column);
-    return matrix.data + (which * matrix.stride + row + column * matrix.leading) * size_of(dtype);
+    const auto [down, along] = matrix.steps();
+    return matrix.data + (which * matrix.stride + row * down + column * along) * size_of(dtype);
 }
 
 // As few parts of at most `most` as there can be, all of about one size.
@@ -28,15 +28,16 @@ struct Tile {
     std::int64_t m, n, k;
 };
 
+double work_of(const Product& p) { return double(p.m) * double(p.n) * double(p.k); }
+
 // Whether `first` stays in the cache and is read many times, as a layer's weights are.
 bool is_small_beside_its_use(const Product& p) { return p.batch == 1 && p.m * p.k <= 1 << 15 && p.n >= 256; }
 
 // OpenBLAS's own threads gain little on a small or thin product, and they spin on after it, in the kernels' way.
 bool suits_tiles(const Product& p) {
-    const double work = double(p.m) * double(p.n) * double(p.k);
     // Its kernel for small matrices is slow in this one order.
-    if (p.first.transposed && !p.second.transposed) return work <= 0x1p22;
-    return work <= 0x1p26 || std::min({p.m, p.n, p.k}) <= 32 || is_small_beside_its_use(p);
+    if (p.first.transposed && !p.second.transposed) return work_of(p) <= 0x1p22;
+    return work_of(p) <= 0x1p26 || std::min({p.m, p.n, p.k}) <= 32 || is_small_beside_its_use(p);
 }
 
 // Stores `first` the other way round, in `room`.
@@ -94,7 +95,7 @@ void multiply_in_tiles(const Product& whole, Tile tile, DType dtype, bool accumu
 bool suits_panels(const Product& p) {
     // Too few columns to hide the wait for a large `first`, which a panel reads across its grain.
     if (p.n <= 8 && !p.first.transposed && p.m * p.k > 1 << 20) return false;
-    return double(p.m) * double(p.n) * double(p.k) <= 0x1p27 || std::min({p.m, p.n, p.k}) <= 128;
+    return work_of(p) <= 0x1p27 || std::min({p.m, p.n, p.k}) <= 128;
 }
 
 // A tile's part of `second` stays in the cache. A small result is cut finer, so that each worker has some.

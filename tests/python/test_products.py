@@ -35,7 +35,7 @@ def test_a_tile_may_end_at_any_row_and_column(order, dtype):
     for extra in range(16):
         a, b = whole_numbers((48 + extra, 257 + extra), dtype), whole_numbers((257 + extra, 48 + extra), dtype, order)
         # Work past a tile's edge turns this into NaNs, which must not be stored.
-        a[-1, -1], b[-1] = np.inf, 1
+        a[[0, -1], -1], b[-1] = np.inf, 1
         np.testing.assert_array_equal(kiln.eval("a @ b", a=a, b=b, device="cpu"), np.einsum("ik,kj", a, b))
 
 
