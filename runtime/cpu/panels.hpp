@@ -1,7 +1,8 @@
 #pragma once
 
-// Real products in AVX2's registers. OpenBLAS has kernels for small matrices only with AVX-512. Without it, each call
-// copies both operands and clears the result first, which takes about as long as a small or thin product itself.
+// Real products in x86's vector registers. Each call of OpenBLAS copies both operands and clears the result first,
+// which takes about as long as a small or thin product itself. Its kernels for small matrices, which need AVX-512, are
+// up to three times slower in some orders of the operands than in others.
 
 #include "runtime/product.hpp"
 
@@ -10,7 +11,8 @@ namespace kiln::runtime {
 // Multiplies one pair of matrices on the calling thread.
 using PanelProduct = void (*)(const Product& product, bool accumulates);
 
-// Null for a complex dtype, and for a processor that lacks AVX2 or has AVX-512.
-PanelProduct panel_product_for(DType dtype);
+bool has_avx512();
+// The one with the widest vectors that the processor has. Null for a complex dtype, and without AVX2.
+PanelProduct panel_product_for(DType dtype, int most_vector_bytes = 64);
 
 }  // namespace kiln::runtime

@@ -30,24 +30,13 @@ struct Tile {
 
 double work_of(const Product& p) { return double(p.m) * double(p.n) * double(p.k); }
 
-// Whether `first` stays in the cache and is read many times, as a layer's weights are.
-bool is_small_beside_its_use(const Product& p) { return p.batch == 1 && p.m * p.k <= 1 << 15 && p.n >= 256; }
+// OpenBLAS's kernel for small matrices is slow in this one order.
+bool is_in_slow_order(const Product& p) { return p.first.transposed && !p.second.transposed; }
 
 // OpenBLAS's own threads gain little on a small or thin product, and they spin on after it, in the kernels' way.
 bool suits_tiles(const Product& p) {
-    // Its kernel for small matrices is slow in this one order.
-    if (p.first.transposed && !p.second.transposed) return work_of(p) <= 0x1p22;
-    return work_of(p) <= 0x1p26 || std::min({p.m, p.n, p.k}) <= 32 || is_small_beside_its_use(p);
-}
-
-// Stores `first` the other way round, in `room`.
-Product with_first_turned(Product p, DType dtype, std::vector<char>& room) {
-    room.resize(p.m * p.k * size_of(dtype));
-    const Slot one = number_as(dtype, 1);
-    Fortran(dtype, "omatcopy")("C", "T", int(p.k), int(p.m), one, p.first.data, int(p.first.leading), room.data(),
-                               int(p.m));
-    p.first = {room.data(), false, p.m, 0};
-    return p;
+    if (is_in_slow_order(p)) return work_of(p) <= 0x1p22;
+    return work_of(p) <= 0x1p26 || std::min({p.m, p.n, p.k}) <= 32;
 }
 
 Tile tile_for(const Product& p) {
@@ -93,14 +82,19 @@ void multiply_in_tiles(const Product& whole, Tile tile, DType dtype, bool accumu
 }
 
 bool suits_panels(const Product& p) {
-    // Too few columns to hide the wait for a large `first`, which a panel reads across its grain.
-    if (p.n <= 8 && !p.first.transposed && p.m * p.k > 1 << 20) return false;
+    // With AVX-512, OpenBLAS reads a large operand where it lies, which beats copying it for so little use.
+    const bool is_thin = (p.n <= 16 || p.m <= 8) && std::max(p.m, p.n) * p.k > 1 << 20;
+    if (is_thin && has_avx512() && !is_in_slow_order(p)) return false;
     return work_of(p) <= 0x1p27 || std::min({p.m, p.n, p.k}) <= 128;
 }
 
 // A tile's part of `second` stays in the cache. A small result is cut finer, so that each worker has some.
-Tile tile_for_panels(const Product& p) {
-    return {even_part(p.m, p.batch * p.m * p.n > 1 << 18 ? 64 : 16, 16), even_part(p.n, 192, 6), p.k};
+Tile tile_for_panels(const Product& p, int workers) {
+    Tile tile{even_part(p.m, 64, 16), even_part(p.n, 192, 6), p.k};
+    const auto are_few = [&] { return p.batch * expr::ceil_div(p.m, tile.m) * expr::ceil_div(p.n, tile.n) < workers; };
+    if (are_few()) tile.m = even_part(p.m, 32, 16);
+    while (are_few() && tile.n > 24) tile.n = even_part(p.n, tile.n / 2, 6);
+    return tile;
 }
 
 }  // namespace
@@ -108,19 +102,17 @@ Tile tile_for_panels(const Product& p) {
 void multiply_on_cpu(NodeRef node, const Operands& operands, const Operand& result, int workers) {
     const DType dtype = node->dtype;
     const bool accumulates = operands.size() > 2, is_real = kind_of(dtype) != expr::Complex;
-    for_each_product(dtype, operands, result, [&](Product p) {
+    if (workers == 0) workers = core_count();
+    for_each_product(dtype, operands, result, [&](const Product& p) {
         if (expr::routine_of(node) == expr::Routine::Gram)
             return Fortran(dtype, "syrk")("U", p.first.transposed ? "T" : "N", int(p.m), int(p.k), number_as(dtype, 1),
                                           p.first.data, int(p.first.leading), number_as(dtype, accumulates),
                                           p.result.data, int(p.result.leading));
         if (const PanelProduct in_panels = panel_product_for(dtype); in_panels && suits_panels(p))
-            return for_each_tile(p, tile_for_panels(p), dtype, workers,
+            return for_each_tile(p, tile_for_panels(p, workers), dtype, workers,
                                  [&](const Product& part) { in_panels(part, accumulates); });
-        std::vector<char> turned;
-        if (is_real && p.first.transposed && is_small_beside_its_use(p)) p = with_first_turned(p, dtype, turned);
         if (is_real && suits_tiles(p))
-            multiply_in_tiles(p, tile_for(p), dtype, accumulates,
-                              std::min(workers ? workers : core_count(), most_callers));
+            multiply_in_tiles(p, tile_for(p), dtype, accumulates, std::min(workers, most_callers));
         else
             multiply_in_tiles(p, {p.m, p.n, p.k}, dtype, accumulates, 1);
     });

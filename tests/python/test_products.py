@@ -17,7 +17,16 @@ def whole_numbers(shape, dtype, order="C"):
 @pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
 @pytest.mark.parametrize(
     "sizes",
-    [(33, 35, 37), (301, 131, 67), (67, 1031, 259), (5003, 129, 101), (19, 3001, 1201), (521, 515, 523)],
+    [
+        (33, 35, 37),
+        (301, 131, 67),
+        (67, 1031, 259),
+        (5003, 129, 101),
+        (19, 3001, 1201),
+        (13, 1031, 1201),
+        (1201, 1031, 7),
+        (521, 515, 523),
+    ],
     ids=str,
 )
 def test_every_term_is_added_once(sizes, orders, dtype, compiling_device):
