@@ -16,7 +16,7 @@ namespace {
 // The totals of this many columns take three quarters of the registers.
 constexpr int most_columns = 6;
 
-// A set of registers gives the shape of a panel, and compiles its `multiply` for them.
+// A set of registers gives the shape of a panel that fits the first-level cache, and compiles its `multiply` for them.
 struct Avx2 {
     static constexpr int bytes = 32, vectors = 2;
     static constexpr std::int64_t depth = 256;
@@ -81,21 +81,21 @@ public:
         const auto [down, along] = p.first.steps();
         const T* const from = reinterpret_cast<const T*>(p.first.data) + row * down + start * along;
         const int whole_rows = rows_ / block_rows * block_rows;
+        const std::int64_t whole_depth = p.first.transposed ? depth_ / block_depth * block_depth : depth_;
         if (rows_ < height) std::memset(values_, 0, depth_ * sizeof values_[0]);
-        std::int64_t l = 0;
         if (p.first.transposed) {
             for (int i = 0; i < whole_rows; i += block_rows)
-                for (l = 0; l + block_depth <= depth_; l += block_depth)
+                for (std::int64_t l = 0; l < whole_depth; l += block_depth)
                     turn_block(from + i * down + l, down, &values_[l][i], height);
         } else {
-            for (; l < depth_; ++l)
+            for (std::int64_t l = 0; l < depth_; ++l)
 #pragma GCC unroll 8
                 for (int i = 0; i < height; i += block_rows)
                     if (i < whole_rows) std::memcpy(&values_[l][i], from + l * along + i, block_rows * sizeof(T));
         }
-        for (int i = l < depth_ ? 0 : whole_rows; i < rows_; ++i)
-            for (std::int64_t at = i < whole_rows ? l : 0; at < depth_; ++at)
-                values_[at][i] = from[i * down + at * along];
+        for (int i = 0; i < rows_; ++i)
+            for (std::int64_t l = i < whole_rows ? whole_depth : 0; l < depth_; ++l)
+                values_[l][i] = from[i * down + l * along];
         // The processor foresees the reading of rows, but not that of a few lines from each column.
         const bool fetches_next = !p.first.transposed && start + 2 * depth_ <= p.k;
         next_ = fetches_next ? from + depth_ * along : values_[0];

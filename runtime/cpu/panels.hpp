@@ -1,8 +1,8 @@
 #pragma once
 
-// Real products in x86's vector registers. Each call of OpenBLAS copies both operands and clears the result first,
-// which takes about as long as a small or thin product itself. Its kernels for small matrices, which need AVX-512, are
-// up to three times slower in some orders of the operands than in others.
+// Real products in x86's vector registers. OpenBLAS copies both operands and clears the result first, which takes about
+// as long as a small or thin product itself. With AVX-512 it has kernels that copy nothing, but they are up to three
+// times slower in some orders of the operands than in others.
 
 #include "runtime/product.hpp"
 
