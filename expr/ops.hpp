@@ -50,7 +50,7 @@ enum class Op : std::uint8_t {
     Kernel,   // A raw kernel. inputs: its arguments. attrs: {its position in Graph::kernels}
     Loop,     // inputs: the count, each carried value's start, then its next value. attrs: {identity, depth}
     Carried,  // A loop's carried value inside its body. attrs: {the loop's identity, depth, slot}
-    Counter,  // A loop's iteration number inside its body. attrs: {the loop's identity, depth}
+    Counter,  // A loop's iteration number inside its body. attrs: {the loop's identity, depth, any known count}
     Result,   // One result of a Routine, a Kernel or a Loop. attrs: {which}
 };
 

@@ -26,11 +26,13 @@ Bounds exact_bounds(NodeRef node, int depth) {
     const Bounds any = bounds_of_type(node->dtype);
     switch (node->op) {
     case Op::Iota: return {0, node->size() - 1};
+    case Op::Counter: return node->attrs.size() > 2 ? Bounds{0, node->attrs[2] - 1} : any;
     case Op::View:
     case Op::Reshape:
     case Op::Gather:
     case Op::Cast: return is_inexact(node->inputs[0]->dtype) ? any : of(0);
     case Op::Add:
+    case Op::Subtract:
     case Op::Multiply:
     case Op::Minimum:
     case Op::Maximum:
@@ -41,6 +43,7 @@ Bounds exact_bounds(NodeRef node, int depth) {
     const Bounds a = of(0), b = of(1);
     switch (node->op) {
     case Op::Add: return {a.low + b.low, a.high + b.high};
+    case Op::Subtract: return {a.low - b.high, a.high - b.low};
     case Op::Multiply:
         return a.low >= 0 && b.low >= 0 && std::max(a.high, b.high) >> 63 == 0 ? Bounds{a.low * b.low, a.high * b.high}
                                                                                : any;

@@ -229,8 +229,9 @@ bool Tracer::trace_iteration(LoopTrace& loop) {
     };
     loop.alive = carry(cast(graph_, loop.start_alive, DType::Bool));
     const bool per_element = loop.alive->rank() > 0;
-    const NodeRef counter =
-        graph_.add({.op = Op::Counter, .dtype = DType::I64, .attrs = {loop.identity, depth}, .weak = true});
+    std::vector<std::int64_t> attrs{loop.identity, depth};
+    if (loop.trips->origin <= Origin::Plan) attrs.push_back(loop.trips->value.integer);
+    const NodeRef counter = graph_.add({.op = Op::Counter, .dtype = DType::I64, .attrs = attrs, .weak = true});
     const Setting nested(counters_, appended(counters_, counter)),
         numbered(iterations_, appended(iterations_, counter));
     const Setting elements(element_shape_, per_element ? loop.alive->shape : element_shape_);

@@ -10,7 +10,7 @@ Duration::Duration(const expr::Nodes& outputs, const jit::Target& target) {
         elements = std::max(elements, double(node->size()));
         if (node->op != expr::Op::Loop) continue;
         const expr::LoopParts loop(node);
-        if (loop.runs_out() && loop.count->on_host())
+        if (loop.count->on_host())
             loops_.emplace_back(loop.depth, loop.count);
         else
             is_unbounded_ = true;

@@ -296,3 +296,26 @@ def test_shifted_indices_pick_the_right_elements(formula, width, compiling_devic
 def test_a_run_of_indices_that_passes_the_end_is_refused(compiling_device):
     with pytest.raises(IndexError, match="out of range"):
         kiln.eval("x[s[:, None] + arange(130)]", x=normal(257), s=np.array([0, 128]), device=compiling_device)
+
+
+@pytest.mark.parametrize(
+    ("index", "span", "fits"),
+    [
+        ("i", "len(x)", True),
+        ("len(x) - 1 - i", "len(x)", True),
+        ("i", "2, len(x), 3", True),
+        ("i", "len(x) + 1", False),
+        ("i + 1", "len(x)", False),
+        ("2 * i", "6", False),
+    ],
+)
+def test_a_loops_counter_is_checked_unless_it_cannot_be_out_of_range(index, span, fits, compiling_device):
+    source = f"def f(x):\n    t = x[0]\n    for i in range({span}):\n        t = 2 * t + x[{index}]\n    return t"
+    x, names = normal(10, 40), {}
+    assert ("report" not in kiln.Function(source).explain(x, device=compiling_device).kernels[0]) == fits
+    if fits:
+        exec(source, names)
+        assert_same(kiln.eval(source, x, device=compiling_device), names["f"](x))
+    else:
+        with pytest.raises(IndexError, match="index 10 is out of range"):
+            kiln.eval(source, x, device=compiling_device)
