@@ -18,7 +18,7 @@
 namespace kiln::prelude {
 
 // clang-format off
-KILN_UNARY(sqrt) KILN_UNARY(cbrt) KILN_UNARY(exp2) KILN_UNARY(expm1)
+KILN_UNARY(cbrt) KILN_UNARY(exp2) KILN_UNARY(expm1)
 KILN_UNARY(log2) KILN_UNARY(log10) KILN_UNARY(log1p)
 KILN_UNARY(sin) KILN_UNARY(cos) KILN_UNARY(tan) KILN_UNARY(asin) KILN_UNARY(acos) KILN_UNARY(atan)
 KILN_UNARY(sinh) KILN_UNARY(cosh) KILN_UNARY(tanh) KILN_UNARY(asinh) KILN_UNARY(acosh) KILN_UNARY(atanh)
@@ -34,6 +34,20 @@ KILN_UNARY(exp) KILN_UNARY(log) KILN_UNARY(erfc)
 #endif
 
 // clang-format on
+
+KILN_FN f64 sqrt(f64 a) { return KILN_LIBM(sqrt)(a); }
+KILN_FN f32 sqrt(f32 a) {
+#if defined(__CUDACC_RTC__) && !defined(KILN_FAST_MATHS)
+    // CUDA's makes a slow call for a negative number, which the side of a condition that is not taken often has.
+    if ((bit_cast<u32>(a) << 1) - 0x1a000000U < 0xe5000000U) {
+        f32 guess;
+        asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(a));
+        const f32 root = __fmul_rn(a, guess);
+        return __fmaf_rn(__fmaf_rn(-root, root, a), 0.5F * guess, root);
+    }
+#endif
+    return KILN_LIBM(sqrtf)(a);
+}
 
 // Zero even times an infinity or a NaN.
 template <class T>

@@ -68,7 +68,8 @@ inline int state_bytes(NodeRef node) {
     return size_of(dtype) * (expr::reduction_of(node) == expr::Reduction::Sum && is_inexact(dtype) ? 2 : 1);
 }
 
-Launch build_kernel(const Group& group, Storage& storage);
+// None of the groups reads what another writes. On a GPU, small ones share a launch.
+std::vector<Launch> build_kernels(const std::vector<const Group*>& groups, Storage& storage);
 // `arrays` are those of its arguments, and then its results.
 Launch build_raw_kernel(NodeRef node, const std::vector<Place>& arrays, Storage& storage);
 

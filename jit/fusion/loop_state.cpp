@@ -72,9 +72,14 @@ bool stays_in_lane(NodeRef node) {
     }
 }
 
+// What a GPU's registers cannot hold goes to its caches, and past those to memory, in an order that suits neither.
+bool would_spill(NodeRef state) {
+    return held_by_a_lane(state) * size_of(state->dtype) > 512 && state->size() >= 4096 * held_by_a_lane(state);
+}
+
 }  // namespace
 
-LoopState state_of(const expr::LoopParts& loop, const Nodes& body, const Survey& survey) {
+LoopState state_of(const expr::LoopParts& loop, const Nodes& body, const Survey& survey, const Target& target) {
     if (body.size() > most_nodes) return LoopState::InMemory;
     std::set<NodeRef> stateful;
     bool mixes = false;
@@ -95,6 +100,7 @@ LoopState state_of(const expr::LoopParts& loop, const Nodes& body, const Survey&
         largest = std::max(largest, held_by_a_lane(node));
     }
     if (!mixes) return LoopState::Elementwise;
+    if (target.gpu && std::ranges::any_of(loop.starts, would_spill)) return LoopState::InMemory;
     return work <= largest_iteration && largest <= largest_value ? LoopState::Mixed : LoopState::InMemory;
 }
 

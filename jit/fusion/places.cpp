@@ -6,6 +6,7 @@
 #include "expr/graph/routines.hpp"
 #include "jit/fusion/planner.hpp"
 #include "jit/fusion/products.hpp"
+#include "jit/fusion/scatters.hpp"
 
 namespace kiln::jit {
 namespace {
@@ -42,6 +43,18 @@ bool suits_blas(const Shape& shape, const Shape& strides) {
         return strides[inner] == 1 && strides[outer] >= shape[inner] && strides[outer] < (1LL << 31);
     };
     return packed(row, column) || packed(column, row);
+}
+
+// How many calls a batch takes, if one call takes the matrices that lie evenly apart.
+std::int64_t calls_for(const Shape& shape, const Shape& strides) {
+    std::int64_t together = 1, step = 0;
+    for (std::size_t axis = shape.size() - 2; axis-- > 0;) {
+        if (shape[axis] == 1) continue;
+        if (together == 1) step = strides[axis];
+        if (strides[axis] != step * together) break;
+        together *= shape[axis];
+    }
+    return expr::element_count({shape.begin(), shape.end() - 2}) / together;
 }
 
 }  // namespace
@@ -168,9 +181,8 @@ void Planner::plan_scatter(NodeRef node, When when) {
     const NodeRef indices = node->inputs[1], values = node->inputs[2];
     if (!in_place_.contains(node)) write(node->inputs[0], to, when.earlier());
     const auto collision = expr::Collision(node->attrs[0]);
-    const bool has_atomic =
-        collision == expr::Collision::Add && kind_of(node->dtype) == expr::Integer && size_of(node->dtype) >= 4;
-    if (storage_.target.gpu && collision != expr::Collision::Impossible && !has_atomic) {
+    const bool all_are_alike = collision == expr::Collision::KeepLast && base_of(values)->size() == 1;
+    if (storage_.target.gpu && collision != expr::Collision::Impossible && !adds_atomically(node) && !all_are_alike) {
         const char* reason = "collisions are settled by sorting";
         std::vector operands{dense_operand(indices, when, reason), dense_operand(values, when, reason)};
         add_task({when, LibraryCall{node, std::move(operands), {to}}});
@@ -197,7 +209,12 @@ void Planner::plan_routine(NodeRef node, When when) {
         const NodeRef input = node->inputs[i];
         const int destination = expr::destination_of(node, i);
         if (multiplies(expr::routine_of(node)) && destination == expr::read_only) {
-            const auto accepts = [&](const Place& place, NodeRef) { return suits_blas(input->shape, place.strides); };
+            const auto accepts = [&](const Place& place, NodeRef) {
+                // A GPU copies about a million elements in the time of one more call.
+                const std::int64_t saved = storage_.target.gpu ? calls_for(input->shape, place.strides) - 1 : 0;
+                return suits_blas(input->shape, place.strides) &&
+                       (saved < 2 || input->size() > std::min<std::int64_t>(saved, 64) << 20);
+            };
             call.operands.push_back(operand(input, when, accepts, reason));
         } else if (destination == expr::read_only) {
             call.operands.push_back(dense_operand(input, when, reason));

@@ -8,6 +8,8 @@
 
 #include "expr/prelude.hpp"
 #include "jit/fusion/products.hpp"
+#include "jit/fusion/scans.hpp"
+#include "jit/fusion/scatters.hpp"
 
 namespace kiln::jit {
 namespace {
@@ -35,7 +37,8 @@ std::int64_t size_from(const Shape& shape, std::size_t axis) {
 }  // namespace
 
 Plan make_plan(expr::Graph& graph, const Nodes& outputs, const std::vector<InputLayout>& inputs, const Target& target) {
-    const Nodes shaped = specialise_products(graph, block_chains(graph, outputs, target), target);
+    Nodes shaped = specialise_products(graph, block_chains(graph, outputs, target), target);
+    shaped = spread_atomics(graph, cut_long_scans(graph, shaped, target), target);
     return Planner(graph, shaped, inputs, target).finish();
 }
 
@@ -121,10 +124,18 @@ const char* Planner::reason_to_store(NodeRef node) {
     }
     if (copies > most_copies && traits.cost > free_cost) return "the kernel would be too long";
     if (copies > 16 * most_copies) return "the kernel would be too long";
-    if ((traits.cost - free_cost) * (total - size) > store_cost * size + launch_cost && total > 1.001 * size)
+    // A GPU does much in the time of a launch, if no one thread has much of it to do.
+    const double launch = storage_.target.gpu && traits.cost * copies < 1000 ? 50 * launch_cost : launch_cost;
+    if ((traits.cost - free_cost) * (total - size) > store_cost * size + launch && total > 1.001 * size)
         return "recomputing it would cost more";
 
     if (is_long_reduction(node)) {
+        const auto has_few_threads = [&](const Use& use) {
+            return 2 * expr::element_count(group(use.task).domain) < node->size();
+        };
+        if (storage_.target.gpu && node->size() <= small_domain &&
+            std::ranges::count_if(demand.uses, has_few_threads) > 2)
+            return "its own kernel has more threads";
         for (const Use& use : demand.uses) {
             const bool nested =
                 std::ranges::any_of(use.pattern, [](const Axis& axis) { return axis.repeats > axis.copies; });

@@ -4,6 +4,7 @@
 
 #include "expr/graph/build.hpp"
 #include "expr/graph/rewrite.hpp"
+#include "jit/fusion/traits.hpp"
 
 namespace kiln::jit {
 namespace {
@@ -27,17 +28,24 @@ NodeRef by_triangle(expr::Graph& graph, NodeRef product) {
     return select(graph, is_lower, lower, transpose(graph, lower, {1, 0}));
 }
 
-// cuBLAS takes tens of microseconds over a small product with two short axes, and a kernel's sums take a few.
+NodeRef with_new_axis(expr::Graph& graph, NodeRef node, std::size_t axis) {
+    Shape shape = node->shape;
+    shape.insert(shape.begin() + std::ptrdiff_t(axis), 1);
+    return reshape(graph, node, std::move(shape));
+}
+
+// cuBLAS takes tens of microseconds over a small product, and a kernel's sums take a few. In a batch of tiny results
+// most of each of its tiles is idle.
 NodeRef as_sums(expr::Graph& graph, NodeRef product) {
-    if (product->rank() != 2) return nullptr;
     const NodeRef a = product->inputs[0]->inputs[0], b = product->inputs[0]->inputs[1];
-    Shape sizes{a->shape[0], a->shape[1], b->shape[1]};
+    const std::size_t rank = product->rank();
+    Shape sizes{a->shape[rank - 2], a->shape[rank - 1], b->shape[rank - 1]};
+    const bool is_tiny = rank > 2 && sizes[0] * sizes[2] <= short_axis;
+    const double terms = double(product->size()) * double(sizes[1]);
     std::ranges::sort(sizes);
-    if (sizes[1] > 32 || expr::element_count(sizes) > 1 << 25) return nullptr;
-    expr::IndexMap first_two(2, 3);
-    first_two.step(0, 0) = first_two.step(1, 1) = 1;
-    const NodeRef terms = apply(graph, Op::Multiply, {view(graph, a, {a->shape[0], a->shape[1], 1}, first_two), b});
-    return reduce(graph, expr::Reduction::Sum, terms, {1}, false);
+    if (rank >= expr::max_dimensions || (!is_tiny && terms > (sizes[1] <= 32 ? 8 : 1) * launch_work)) return nullptr;
+    const NodeRef all = apply(graph, Op::Multiply, {with_new_axis(graph, a, rank), with_new_axis(graph, b, rank - 2)});
+    return reduce(graph, expr::Reduction::Sum, all, {std::int64_t(rank) - 1}, false);
 }
 
 NodeRef quickest_form(expr::Graph& graph, NodeRef product, const Nodes& users, const Target& target) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "jit/fusion/planner.hpp"
 
@@ -51,12 +52,14 @@ Steps Planner::steps_of(int block) {
     for (const int task : blocks_[block].tasks) ordered.push_back(&tasks_[task]);
     std::ranges::stable_sort(ordered, std::greater(), [](const Task* task) { return task->when.level; });
     Steps steps;
-    for (Task* task : ordered) {
+    std::vector<const Group*> groups;
+    for (std::size_t at = 0; at < ordered.size(); ++at) {
+        Task* const task = ordered[at];
         storage_.graph.poll();
         if (auto* launch = std::get_if<Launch>(&task->work)) {
             steps.push_back({std::move(*launch)});
         } else if (const auto* kernel = std::get_if<Group>(&task->work)) {
-            steps.push_back({build_kernel(*kernel, storage_)});
+            groups.push_back(kernel);
         } else if (auto* call = std::get_if<LibraryCall>(&task->work)) {
             steps.push_back({std::move(*call)});
         } else {
@@ -64,6 +67,8 @@ Steps Planner::steps_of(int block) {
             replay.body = steps_of(task->body);
             steps.push_back({std::move(replay)});
         }
+        if (storage_.target.gpu && at + 1 < ordered.size() && ordered[at + 1]->when == task->when) continue;
+        for (Launch& launch : build_kernels(std::exchange(groups, {}), storage_)) steps.push_back({std::move(launch)});
     }
     return steps;
 }

@@ -68,7 +68,9 @@ void Survey::describe(NodeRef node) {
     case Op::Scan: {
         const std::int64_t axis = node->attrs[1];
         own.length = node->shape[axis];
-        own.mode = expr::dense_strides(node->shape)[axis] == 1 && own.length >= 64 ? Mode::TileScan : Mode::SerialScan;
+        own.mode = expr::dense_strides(node->shape)[axis] == 1 && own.length >= (target_.gpu ? 24 : 64)
+                       ? Mode::TileScan
+                       : Mode::SerialScan;
         break;
     }
     case Op::Loop: describe_loop(node); break;
@@ -106,7 +108,8 @@ void Survey::describe_reduction(NodeRef node) {
     const bool few = results < (target_.gpu ? 32 : 8), many = results >= (target_.gpu ? 4096 : 64);
     const bool cached = own.is_cached = 64 * own.footprint <= source->size();
     // Gathered rows are in the cache too, but lanes would each read another.
-    const bool shares_loads = cached && many && (length < 256 || across < 4 * double(source->size()));
+    const bool shares_loads = cached && many && (length < 256 || across < 4 * double(source->size())) &&
+                              !(target_.gpu && source->size() <= launch_work);
     own.mode = few || (!shares_loads && (along < across || (along == across && !many))) ? Mode::Row : Mode::Column;
     own.length = length;
     ++own.loop_depth;
@@ -124,7 +127,8 @@ void Survey::describe_reduction(NodeRef node) {
     std::int64_t piece = expr::round_up(
         std::max(expr::ceil_div(length, expr::ceil_div(wanted, results)), std::int64_t(least_work / weight)), grain);
     if (is_heavy) piece = std::min(piece, 16 * grain);
-    if (2 * results > wanted || piece >= length) return;
+    const bool ends_before_a_launch = target_.gpu && !row && length <= (element_cost < 200 ? 128 : 64);
+    if (2 * results > wanted || piece >= length || ends_before_a_launch) return;
     own.piece = piece;
     own.piece_mode = own.mode;
     own.length = expr::ceil_div(length, piece);
@@ -157,7 +161,7 @@ double Survey::cost_of_walking(NodeRef node, std::size_t axis) const {
 void Survey::describe_loop(NodeRef node) {
     const expr::LoopParts loop(node);
     const Nodes body = loop.body();
-    const LoopState state = state_of(loop, body, *this);
+    const LoopState state = state_of(loop, body, *this, target_);
     if (state == LoopState::InMemory) return;
     Traits& own = traits_[node->id];
     own.in_kernel = true;

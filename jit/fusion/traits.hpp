@@ -23,6 +23,10 @@ inline constexpr int most_views = 32;
 // In the units of the op table's costs.
 inline constexpr double load_cost = 8;
 inline constexpr double assumed_trips = 64;
+// A GPU's kernel of this many elements has a thread for each under way at once.
+inline constexpr std::int64_t small_domain = 1 << 15;
+// The terms that a GPU adds up in the time of a launch.
+inline constexpr std::int64_t launch_work = 1 << 22;
 
 struct Traits {
     // Of one element, if nothing that it needs is stored.
@@ -71,7 +75,7 @@ private:
 // Where a loop's state can live. In a kernel, each element needs either only its own state of the iteration before, or
 // only that of its neighbours along short axes.
 enum class LoopState : std::uint8_t { InMemory, Elementwise, Mixed };
-LoopState state_of(const expr::LoopParts& loop, const Nodes& body, const Survey& survey);
+LoopState state_of(const expr::LoopParts& loop, const Nodes& body, const Survey& survey, const Target& target);
 
 inline bool is_view(NodeRef node) { return node->op == expr::Op::View || node->op == expr::Op::Reshape; }
 inline NodeRef base_of(NodeRef node) {

@@ -15,6 +15,8 @@ Lowering::Lowering(const Group& group, const Schedule& schedule, Storage& storag
     if (ir.layout.team > 1) rank_ = ir.index_value("team_rank()", {}, ir.layout.team, 1, Spread::Thread);
     if (group.mode == Mode::Row)
         lower_rows();
+    else if (schedule.in_tiles)
+        lower_tiles();
     else
         lower_map();
 }
@@ -37,6 +39,8 @@ void Lowering::lower_map() {
     const Shape inner = axes_between(domain, schedule_.lanes_from, schedule_.unrolled_from);
     const Shape unrolled = axes_between(domain, schedule_.unrolled_from, domain.size());
     const std::int64_t rows = expr::element_count(outer), columns = expr::element_count(inner);
+    // The kernel depends on these sizes anyway, and with them its compiler can join neighbouring accesses.
+    if (storage_.target.gpu) ir.largest_literal = std::max(ir.largest_literal, expr::element_count(unrolled));
     tiles_ = expr::ceil_div(columns, ir.layout.tile());
     profile.units = rows * tiles_;
 
@@ -100,6 +104,29 @@ void Lowering::lower_rows() {
     }
     append(index, ir.unflatten(position, inner));
     write_roots(index);
+}
+
+// Threads past an edge repeat the last row or column, and write the same values there.
+void Lowering::lower_tiles() {
+    constexpr int side_by_side = 8, columns = 32;
+    const int rows = ir.layout.team / side_by_side;
+    const std::size_t down = group_.domain.size() - 2, across = down + 1;
+    Shape tiles = group_.domain;
+    tiles[down] = expr::ceil_div(tiles[down], rows);
+    tiles[across] = expr::ceil_div(tiles[across], columns);
+    profile.units = expr::element_count(tiles);
+    const Index tile = ir.unflatten(Affine::of(ir.index_value("idx(unit)", {}, profile.units)), tiles);
+    const auto place = [&](std::size_t axis, const std::string& code) {
+        const std::int64_t length = group_.domain[axis];
+        return ir.index_value("smaller(" + code + ", $2)", {ir.value_of(tile[axis]), rank_, ir.size(length - 1)},
+                              length);
+    };
+    Index index = tile;
+    index[down] = Affine::of(row_of_tile_ = place(down, fmt::format("$0 * {} + $1 / {}", rows, side_by_side)));
+    for (int first = 0; first < columns; first += side_by_side) {
+        index[across] = Affine::of(place(across, fmt::format("$0 * {} + {} + $1 % {}", columns, first, side_by_side)));
+        write_roots(index);
+    }
 }
 
 void Lowering::write_roots(const Index& index) {

@@ -37,16 +37,22 @@ public:
         find_arrays();
     }
 
-    std::string source(std::vector<Argument>& arguments) {
-        depth_ = target_.gpu ? 1 : 2;
+    struct Text {
+        // What comes once before a thread's units, and the work on one of them.
+        std::string hints, body;
+    };
+
+    // Adds its own parameters to those of the kernel.
+    Text text(int depth, std::vector<std::string>& parameters, std::vector<Argument>& arguments) {
+        first_parameter_ = arguments.size();
+        depth_ = depth;
         print_scope(0);
-        std::string parameters, hints;
+        std::string hints;
         for (const Id id : parameters_) {
             const Value& value = ir_[id];
             const bool is_pointer = value.type.ends_with('*');
             if (target_.gpu) {
-                parameters += fmt::format("{}{}{} {}", arguments.empty() ? "" : ", ", value.type,
-                                          is_pointer ? " __restrict__" : "", names_[id]);
+                parameters.push_back(fmt::format("{}{} {}", value.type, is_pointer ? " __restrict__" : "", names_[id]));
                 if (value.multiple == 16) hints += fmt::format("    {0} = aligned({0});\n", names_[id]);
             } else {
                 hints += fmt::format("    const auto {} = argument<{}>(arguments, {});\n", names_[id], value.type,
@@ -59,18 +65,7 @@ public:
                             : is_wide ? DType::I64
                                       : DType::I32);
         }
-        if (body_.find("goes_on(") != std::string::npos) hints += "    u32 pauses = 0;\n";
-        const std::string text =
-            preamble(ir_.layout, ir_.wide, target_, parameters + hints + body_) + "namespace kiln::prelude {\n";
-        if (target_.gpu)
-            return text + fmt::format(
-                              "extern \"C\" __global__ void __launch_bounds__(block) kernel({}) {{\n"
-                              "    const auto unit = team_number();\n{}{}}}\n}}\n",
-                              parameters, hints, body_);
-        return text + fmt::format(
-                          "extern \"C\" void kernel(const Slot* arguments, i64 first, i64 last) {{\n{}"
-                          "    for (i64 unit = first; unit < last; ++unit) {{\n{}    }}\n}}\n}}\n",
-                          hints, body_);
+        return {std::move(hints), std::move(body_)};
     }
 
     std::string statements() {
@@ -145,14 +140,19 @@ private:
         if (value.kind == Kind::Literal) return value.code;
         if (value.kind == Kind::Final) return name(value.operands[0]);
         if (names_[id].empty()) {
-            names_[id] =
-                value.kind == Kind::Parameter ? fmt::format("p{}", parameters_.size()) : fmt::format("v{}", named_++);
+            names_[id] = value.kind == Kind::Parameter ? fmt::format("p{}", first_parameter_ + parameters_.size())
+                                                       : fmt::format("v{}", named_++);
             if (value.kind == Kind::Parameter) parameters_.push_back(id);
         }
         return names_[id];
     }
 
     std::string element(Id id) { return in_array_[id] ? name(id) + "[l]" : name(id); }
+
+    // A loop's only flag holds all through its body, which compilers do not always see.
+    std::string read(Id id) {
+        return !in_array_[id] && ir_.scopes[ir_[id].scope].alive == std::vector{id} ? "true" : element(id);
+    }
 
     std::string code_of(Id id) {
         const Value& value = ir_[id];
@@ -165,7 +165,7 @@ private:
             else if (value.kind == Kind::Collective)
                 text += name(value.operands[value.code[at] - '0']);
             else
-                text += element(value.operands[value.code[at] - '0']);
+                text += read(value.operands[value.code[at] - '0']);
         }
         return text;
     }
@@ -318,21 +318,29 @@ private:
         std::vector<std::string> alive;
         for (const Id id : loop.alive) alive.push_back("any_lane(" + name(id) + ")");
         const std::string condition = alive.empty() ? "" : " && (" + expr::join(alive, " || ") + ")";
-        const std::string start = fmt::format("{} {} = {}", ir_[loop.counter].type, counter, begin);
-        const auto print_run = [&](const std::string& from, const std::string& limit) {
-            if (target_.gpu) line("#pragma unroll {}", loop.unrolls && members_[scope].size() < 64 ? 8 : 1);
-            line("for ({0}; {1} < {2}{3}; {1} += {4}) {{", from, counter, limit, condition, loop.step);
-            print_scope(scope);
-            line("}}");
+        const std::string type = ir_[loop.counter].type;
+        const bool is_innermost = std::ranges::count(ir_.scopes, scope, &Scope::parent) == 0;
+        const auto print_unrolling = [&] {
+            const bool is_short = is_innermost && members_[scope].size() < 64;
+            if (target_.gpu) line("#pragma unroll {}", is_short ? loop.unrolling : 1);
         };
-        if (loop.fault == no_value) return print_run(start, end);
+        if (loop.fault == no_value) {
+            print_unrolling();
+            line("for ({0} {1} = {2}; {1} < {3}{4}; {1} += {5}) {{", type, counter, begin, end, condition, loop.step);
+            print_scope(scope);
+            return line("}}");
+        }
         // It looks at the Fault between runs of iterations, so that those cost no more. The first run always happens,
         // since later kernels may rely on what a reduction gives, such as an index.
-        const bool is_innermost = std::ranges::count(ir_.scopes, scope, &Scope::parent) == 0;
-        line("for ({};;) {{", start);
-        line("const auto pause = next_pause({}, {}, {});", counter, end, loop.step * (is_innermost ? 256 : 1));
-        print_run("", "pause");
-        line("if (!({} < {}{} && goes_on({}, pauses))) break;", counter, end, condition, name(loop.fault));
+        line("for ({} {}_first = {};;) {{", type, counter, begin);
+        line("const int {0}_run = run_from({0}_first, {1}, {2});", counter, end, loop.step * (is_innermost ? 256 : 1));
+        print_unrolling();
+        line("for (int {0}_step = 0; {0}_step < {0}_run{1}; {0}_step += {2}) {{", counter, condition, loop.step);
+        line("const {0} {1} = {1}_first + {1}_step;", type, counter);
+        print_scope(scope);
+        line("}}");
+        line("if (!(({0}_first += {0}_run) < {1}{2} && goes_on({3}, pauses))) break;", counter, end, condition,
+             name(loop.fault));
         line("}}");
     }
 
@@ -353,6 +361,7 @@ private:
     std::vector<std::string> names_;
     std::vector<std::vector<Id>> members_;
     std::vector<Id> parameters_;
+    std::size_t first_parameter_ = 0;
     std::string body_;
     int named_ = 0;
     int depth_ = 0;
@@ -388,8 +397,35 @@ std::string preamble(const Layout& layout, bool wide, const Target& target, cons
 
 std::string emit_statements(const Ir& ir, const Target& target) { return Emitter(ir, target).statements(); }
 
-std::string emit(const Ir& ir, const Target& target, std::vector<Argument>& arguments) {
-    return Emitter(ir, target).source(arguments);
+std::string emit(const std::vector<Part>& parts, const Target& target, std::vector<Argument>& arguments) {
+    std::vector<std::string> parameters;
+    std::string hints, body;
+    for (const Part& part : parts) {
+        const bool is_last = &part == &parts.back();
+        const auto text = Emitter(*part.ir, target).text(target.gpu && is_last ? 1 : 2, parameters, arguments);
+        hints += text.hints;
+        if (is_last) {
+            body += text.body;
+            continue;
+        }
+        body += fmt::format("    if (unit < p{0}) {{\n{1}        return;\n    }}\n    unit -= p{0};\n",
+                            arguments.size(), text.body);
+        parameters.push_back(fmt::format("idx p{}", arguments.size()));
+        append_argument(arguments, {Argument::Kind::Integer, part.units}, DType::I32);
+    }
+    if (body.find("goes_on(") != std::string::npos) hints += "    u32 pauses = 0;\n";
+    const Ir& first = *parts[0].ir;
+    const std::string start = preamble(first.layout, first.wide, target, expr::join(parameters) + hints + body) +
+                              "namespace kiln::prelude {\n";
+    if (target.gpu)
+        return start + fmt::format(
+                           "extern \"C\" __global__ void __launch_bounds__(block) kernel({}) {{\n"
+                           "    auto unit = team_number();\n{}{}}}\n}}\n",
+                           expr::join(parameters), hints, body);
+    return start + fmt::format(
+                       "extern \"C\" void kernel(const Slot* arguments, i64 first, i64 last) {{\n{}"
+                       "    for (i64 unit = first; unit < last; ++unit) {{\n{}    }}\n}}\n}}\n",
+                       hints, body);
 }
 
 }  // namespace kiln::jit

@@ -10,7 +10,6 @@ namespace {
 
 using Kind = Value::Kind;
 
-constexpr std::int64_t largest_literal = 8;
 // Leaves room for a loop's last step past its end.
 constexpr double largest_narrow_index = 0x1p31 - 0x1p22;
 constexpr const char* lane_code = "lane(l, $0)";

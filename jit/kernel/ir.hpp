@@ -68,7 +68,8 @@ struct Scope {
     // The Fault, if the loop ends once that is set.
     Id fault = no_value;
     double trips = 1;
-    bool unrolls = false;
+    // How many iterations of a short body a GPU writes out.
+    int unrolling = 1;
 };
 
 // A thread's lanes are `packs` runs of `pack` neighbours; the threads of its team fill the gaps between runs.
@@ -141,6 +142,7 @@ public:
     std::vector<Scope> scopes{Scope{}};
     // Whether some index needs 64 bits.
     bool wide = false;
+    std::int64_t largest_literal = 8;
 
 private:
     void inherit(Value& value, Id operand) const;
@@ -151,7 +153,13 @@ private:
     std::map<std::pair<Affine, std::int64_t>, Id> quotients_;
 };
 
-std::string emit(const Ir& ir, const Target& target, std::vector<Argument>& arguments);
+// One of the bodies of a kernel, which take its units in turn. They have one layout, and a CPU's kernel has one body.
+struct Part {
+    const Ir* ir;
+    std::int64_t units;
+};
+
+std::string emit(const std::vector<Part>& parts, const Target& target, std::vector<Argument>& arguments);
 // The body alone, of IR that has no parameters; and what must come before any such `code`.
 std::string emit_statements(const Ir& ir, const Target& target);
 std::string preamble(const Layout& layout, bool wide, const Target& target, const std::string& code);

@@ -81,6 +81,8 @@ Id Lowering::loop_result(NodeRef node, const Index& index) {
         ir.set_next(instance.variables.at(key), next);
     }
     open_.at(loop.depth) = before;
+    // Copies of a body may round differently, and a loop that waits for a fixed point might then never end.
+    ir.scopes[instance.scope].unrolling = profile.draws || !loop.runs_out() ? 1 : 4;
     return ir.final_value(result, wave);
 }
 

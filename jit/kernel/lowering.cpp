@@ -151,6 +151,15 @@ int Lowering::vector_width(int buffer, int bytes, const Affine& first) const {
     return storage_.target.gpu && storage_.plan.buffers[buffer].aligned && ir.is_multiple(first, width) ? width : 1;
 }
 
+// Told that an array is aligned, the compiler joins a lane's accesses to one short row.
+void Lowering::hint_alignment(int buffer) {
+    if (storage_.plan.buffers[buffer].aligned) ir.values[pointers_.at(buffer)].multiple = 16;
+}
+
+bool Lowering::runs_down_tiles(const Affine& address) const {
+    return address.terms.contains(row_of_tile_) && std::abs(address.terms.at(row_of_tile_)) == 1;
+}
+
 bool Lowering::mostly_runs_in_order(const Affine& address) const {
     int varying = 0, shifted = 0;
     for (const auto& [id, coefficient] : address.terms) {
@@ -190,10 +199,9 @@ Id Lowering::load(int buffer, const std::string& type, int bytes, std::int64_t e
         ir.add({.kind = Kind::Statement,
                 .code = "fetch_ahead($0 + $1, $2)",
                 .operands = {from, ir.value_of(packed->first), packed->second}});
-    // Told that the array is aligned, the compiler joins a lane's loads from one short row.
-    if (!packed && ir[loaded].spread == Spread::Lane && storage_.plan.buffers[buffer].aligned)
-        ir.values[from].multiple = 16;
-    profile.accesses.push_back({loaded, buffer, bytes, elements, packed && (width > 1 || bytes >= 16)});
+    if (!packed) hint_alignment(buffer);
+    profile.accesses.push_back(
+        {loaded, buffer, bytes, elements, packed && (width > 1 || bytes >= 16), runs_down_tiles(address)});
     return loaded;
 }
 
@@ -217,9 +225,10 @@ void Lowering::store(int buffer, const std::string& type, int bytes, const Affin
                          .code = "if ($0) $1[$2] = $3",
                          .operands = {writes, to, ir.value_of(address), stored},
                          .cost = 4});
+        hint_alignment(buffer);
     }
-    profile.accesses.push_back(
-        {effect, buffer, bytes, expr::element_count(group_.domain), packed && (width > 1 || bytes >= 16)});
+    profile.accesses.push_back({effect, buffer, bytes, expr::element_count(group_.domain),
+                                packed && (width > 1 || bytes >= 16), runs_down_tiles(address)});
 }
 
 Id Lowering::fault_pointer() {

@@ -21,6 +21,9 @@ struct Schedule {
     bool down_columns = false;
     // A team holds its whole row in its lanes.
     bool resident = false;
+    // For a transposition on a GPU, a warp takes a few rows and a few columns. The fields above but the layout are
+    // unused.
+    bool in_tiles = false;
 };
 
 // What a trial lowering tells the scheduler.
@@ -31,6 +34,8 @@ struct Profile {
         int element_bytes;
         std::int64_t elements;
         bool vectorised;
+        // Its neighbours in memory are in the next rows of a tile.
+        bool runs_down_tiles;
     };
 
     std::vector<Access> accesses = {};
@@ -77,6 +82,7 @@ private:
     // domains.cpp
     void lower_map();
     void lower_rows();
+    void lower_tiles();
     void write_roots(const Index& index);
     Affine first_lane(const Affine& tile);
 
@@ -91,6 +97,8 @@ private:
     Id load(int buffer, const std::string& type, int bytes, std::int64_t elements, const Affine& address);
     void store(int buffer, const std::string& type, int bytes, const Affine& address, Id stored);
     int vector_width(int buffer, int bytes, const Affine& first) const;
+    void hint_alignment(int buffer);
+    bool runs_down_tiles(const Affine& address) const;
     Id fault_pointer();
     void make_stoppable(int loop);
     Id check(NodeRef node, const Index& index);
@@ -142,6 +150,7 @@ private:
     // The thread's place in its team, and in a tiled scan the team's row and tile.
     Id rank_ = no_value;
     Affine row_, tile_;
+    Id row_of_tile_ = no_value;
     std::int64_t tiles_ = 1;
 };
 

@@ -109,7 +109,7 @@ const Lowering::Walk& Lowering::walk(const Value& context, std::int64_t length, 
                 ir.expression("idx", fmt::format("smaller($0 + {}, $1)", run_length * step), {run_start, end});
             walk.inner = ir.add_loop(walk.outer, run_start, run_end, step, length, run);
         }
-        ir.scopes[walk.inner].unrolls = !by_team;
+        ir.scopes[walk.inner].unrolling = by_team ? 1 : 8;
         walk.position = Affine::of(ir.scopes[walk.inner].counter);
         if (is_one_run) walk.position.add(first_lane({}));
         if (by_team) walk.position = ir.lanes_from(walk.position, end, length);
@@ -122,8 +122,15 @@ const Lowering::Walk& Lowering::walk(const Value& context, std::int64_t length, 
 Id Lowering::finish_walk(NodeRef node, const Walk& walk, const Value& context, Id state) {
     const std::string name = reducer(node), type = name + "::State";
     if (walk.outer != 0) {
-        const Id total = ir.variable(walk.outer, type, identity_state(node),
-                                     walk.shared_by_team ? Spread::Lane : context.spread, context.left);
+        Spread spread = walk.shared_by_team ? Spread::Lane : context.spread;
+        // A GPU's thread has too few registers for a second total in each lane.
+        if (walk.shared_by_team && storage_.target.gpu)
+            state = ir.add({.kind = Kind::Collective,
+                            .type = type,
+                            .code = "fold_lanes<" + name + ", lanes>($0)",
+                            .operands = {state},
+                            .spread = spread = Spread::Thread});
+        const Id total = ir.variable(walk.outer, type, identity_state(node), spread, context.left);
         ir.set_next(total, ir.expression(type, name + "::merge($0, $1)", {total, state}, 4));
         state = ir.final_value(total, walk.wave);
     }

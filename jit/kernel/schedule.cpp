@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <deque>
 #include <memory>
 
 #include "jit/kernel/lowering.hpp"
@@ -13,7 +14,9 @@ namespace {
 constexpr double task_cost = 4e5;
 // Past this cost a thread has enough to do with few lanes, and more would only lengthen the code.
 constexpr double heavy = 400;
-constexpr std::int64_t small_domain = 1 << 14;
+constexpr int usual_block = 128;
+// A GPU's kernel takes 4 kB of parameters.
+constexpr std::ptrdiff_t most_joined_parameters = 200;
 
 int power_of_two(std::int64_t wanted, int least, int most) {
     return int(
@@ -46,6 +49,7 @@ struct Trial {
         for (const Profile::Access& access : lowered.profile.accesses) {
             if (8 * access.elements < largest) continue;
             accesses += seen.insert(access.value).second;
+            runs_down_tiles |= access.runs_down_tiles;
             if (ir[access.value].spread != Spread::Lane) continue;
             widest = std::max(widest, access.element_bytes);
             vectorised &= access.vectorised;
@@ -63,6 +67,7 @@ struct Trial {
     bool divides_per_lane = false;
     bool has_wide_totals = false;
     bool vectorised = true;
+    bool runs_down_tiles = false;
     int widest = 0;
     int accesses = 0;
     // Those that differ from lane to lane.
@@ -71,20 +76,28 @@ struct Trial {
 
 class Scheduler {
 public:
-    Scheduler(const Group& group, Storage& storage) : group_(group), storage_(storage), target_(storage.target) {}
-
-    Launch build() {
+    Scheduler(const Group& group, Storage& storage) : group_(group), storage_(storage), target_(storage.target) {
         if (group_.mode == Mode::Row)
             target_.gpu ? choose_gpu_rows() : choose_cpu_rows();
         else if (group_.mode == Mode::TileScan)
             choose_scan();
         else
             choose_map();
+    }
 
+    Part part() const { return {&best_->lowered.ir, best_->lowered.profile.units}; }
+
+    bool can_be_joined() const {
+        const Layout& layout = best_->schedule.layout;
+        return target_.gpu && layout.lanes() == 1 && layout.block == usual_block && !layout.has_idle_threads &&
+               !best_->lowered.ir.wide && part().units * usual_block <= small_domain;
+    }
+
+    // All but its kernel and arguments.
+    Launch launch() const {
         const Layout& layout = best_->schedule.layout;
         const Profile& profile = best_->lowered.profile;
         Launch launch{.description = describe()};
-        launch.kernel = storage_.add_source(emit(best_->lowered.ir, target_, launch.arguments));
         if (target_.gpu) {
             launch.count = expr::ceil_div(profile.units, layout.block / layout.team);
             launch.size = layout.block;
@@ -122,8 +135,8 @@ private:
         if (!target_.gpu) return {.pack = length == 1 ? 1 : length < 4 * std::int64_t{pack} ? 16 : pack};
         const bool narrow = best_ && best_->schedule.lanes_from > 0;
         const int block = target_.block ? target_.block
-                          : narrow      ? power_of_two(expr::ceil_div(length, std::int64_t{pack} * packs), 32, 128)
-                                        : 128;
+                          : narrow ? power_of_two(expr::ceil_div(length, std::int64_t{pack} * packs), 32, usual_block)
+                                   : usual_block;
         return {.pack = pack, .packs = packs, .team = block, .block = block};
     }
 
@@ -147,8 +160,13 @@ private:
             expr::element_count(group_.domain) < 2048LL * target_.multiprocessors && best_->cost > heavy;
         // A small kernel takes as long as its launch whatever its lanes, and with one it compiles sooner.
         const bool small = expr::element_count(group_.domain) <= small_domain;
-        if (length == 1 || (!profile.draws && (profile.has_user_loop || starved || small)))
+        const bool has_a_row_each =
+            group_.roots[0].kind == Root::Kind::Store &&
+            expr::element_count(axes_between(group_.domain, best_->schedule.unrolled_from, rank)) >= 4;
+        if (length == 1 || (!profile.draws && (profile.has_user_loop || starved || small || has_a_row_each)))
             return use(map_layout(1, 1, length));
+        // Atomics cost by the sector, so neighbouring threads take neighbouring items.
+        if (group_.roots[0].kind == Root::Kind::Scatter && !profile.draws) return use(map_layout(1, 4, length));
         const int pack = best_->text_cost > heavy ? 4 : best_->best_pack();
         const bool draws = profile.draws;
         if (pack != 4 || best_->schedule.lanes_from > 0) use(map_layout(pack, 1, length));
@@ -160,6 +178,7 @@ private:
         use(map_layout(1, walks_far ? 8 : std::min(pack, 8), length));
         separate_rows([&](std::int64_t) { return best_->schedule.layout; });
         stack_rows();
+        try_tiles();
     }
 
     // Writes out short last axes, if their elements share much of their work.
@@ -167,9 +186,14 @@ private:
         if (group_.mode == Mode::SerialScan || best_->cost < 30) return;
         Schedule schedule = best_->schedule;
         double best_cost = best_->cost;
+        const bool mixes =
+            std::ranges::any_of(group_.loops, [&](NodeRef loop) { return storage_.survey[loop].mixes_state; });
         for (std::int64_t copies = 1; schedule.unrolled_from > schedule.lanes_from + 1;) {
             const std::int64_t extent = group_.domain[--schedule.unrolled_from];
-            if ((copies *= extent) > short_axis) return;
+            // Otherwise each element of a loop's mixed state would run the whole loop for itself.
+            if (extent > short_axis ||
+                (copies *= extent) > (target_.gpu && mixes ? short_axis * short_axis : short_axis))
+                return;
             // That many fill a CPU's vector.
             if (extent == short_axis && !target_.gpu && !best_->lowered.profile.has_user_loop) return;
             if (extent == 1) continue;
@@ -206,6 +230,16 @@ private:
         schedule.layout = {.team = block, .block = block};
         auto trial = attempt(schedule);
         if (trial->accesses < schedule.stacked_rows * best_->accesses * 9 / 10) best_ = std::move(trial);
+    }
+
+    void try_tiles() {
+        const std::size_t rank = group_.domain.size();
+        if (best_->schedule.unrolled_from != rank || rank < 2 || group_.mode != Mode::Free ||
+            group_.roots[0].kind != Root::Kind::Store || best_->text_cost > heavy || target_.block != 0 ||
+            std::min(group_.domain[rank - 2], group_.domain[rank - 1]) < 32)
+            return;
+        auto trial = attempt({.layout = {.team = usual_block, .block = usual_block}, .in_tiles = true});
+        if (trial->runs_down_tiles) best_ = std::move(trial);
     }
 
     // In a pairwise sum on a CPU, each load of the columns serves several rows, whose totals all stay in registers.
@@ -302,6 +336,34 @@ private:
 
 }  // namespace
 
-Launch build_kernel(const Group& group, Storage& storage) { return Scheduler(group, storage).build(); }
+std::vector<Launch> build_kernels(const std::vector<const Group*>& groups, Storage& storage) {
+    std::deque<Scheduler> schedulers;
+    std::vector<Launch> launches;
+    std::vector<std::vector<Part>> parts;
+    std::size_t open = 0;
+    std::ptrdiff_t room = 0;
+    for (const Group* group : groups) {
+        storage.graph.poll();
+        const Scheduler& scheduled = schedulers.emplace_back(*group, storage);
+        const Launch own = scheduled.launch();
+        const std::ptrdiff_t parameters =
+            1 + std::ranges::count(scheduled.part().ir->values, Value::Kind::Parameter, &Value::kind);
+        if (scheduled.can_be_joined() && parameters <= room) {
+            launches[open].count += own.count;
+            launches[open].bytes_moved += own.bytes_moved;
+            launches[open].description += "; beside " + own.description;
+            parts[open].push_back(scheduled.part());
+            room -= parameters;
+            continue;
+        }
+        if (scheduled.can_be_joined())
+            std::tie(open, room) = std::pair(launches.size(), most_joined_parameters - parameters);
+        launches.push_back(own);
+        parts.push_back({scheduled.part()});
+    }
+    for (std::size_t at = 0; at < launches.size(); ++at)
+        launches[at].kernel = storage.add_source(emit(parts[at], storage.target, launches[at].arguments));
+    return launches;
+}
 
 }  // namespace kiln::jit

@@ -59,7 +59,7 @@ KILN_FN void report(i64* fault, i64 check, i64 first, i64 second) {
 
 template <class T>
 KILN_FN void add_atomically(T* to, T amount) {
-    atomicAdd(reinterpret_cast<Wrap<T>*>(to), Wrap<T>(amount));
+    if (amount != 0) atomicAdd(reinterpret_cast<Wrap<T>*>(to), Wrap<T>(amount));
 }
 
 }  // namespace kiln::prelude

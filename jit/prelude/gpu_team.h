@@ -44,8 +44,8 @@ KILN_FN typename R::State fold_lanes(const typename R::State* states) {
 }
 
 template <class R>
-KILN_FN typename R::State fold(const typename R::State (&states)[lanes]) {
-    auto state = fold_threads<R, (team < warp ? team : warp)>(fold_lanes<R, lanes>(states));
+KILN_FN typename R::State fold(typename R::State state) {
+    state = fold_threads<R, (team < warp ? team : warp)>(state);
     if constexpr (team > warp) {
         __shared__ typename R::State totals[warps];
         if (threadIdx.x % warp == 0) totals[threadIdx.x / warp] = state;
@@ -54,6 +54,11 @@ KILN_FN typename R::State fold(const typename R::State (&states)[lanes]) {
         __syncthreads();
     }
     return state;
+}
+
+template <class R>
+KILN_FN typename R::State fold(const typename R::State (&states)[lanes]) {
+    return fold<R>(fold_lanes<R, lanes>(states));
 }
 
 // While tiles wait for one another, the memory would be idle; so each asks it for what a later tile will read.

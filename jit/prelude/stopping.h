@@ -3,8 +3,8 @@
 namespace kiln::prelude {
 
 template <class Counter, class End>
-KILN_FN Counter next_pause(Counter counter, End end, i64 span) {
-    return end - counter > span ? Counter(counter + span) : Counter(end);
+KILN_FN int run_from(Counter first, End end, int most) {
+    return end <= first ? 0 : end - first > most ? most : int(end - first);
 }
 
 KILN_FN bool goes_on(i64* fault, u32& pauses) {

@@ -1,0 +1,89 @@
+"""What is planned differently for a GPU. The plans are checked anywhere, and the results on each device."""
+
+import kiln
+import numpy as np
+import pytest
+from reference import assert_as_numpy, assert_same
+
+rng = np.random.default_rng(5)
+
+
+def whole_numbers(*shape, dtype="float32"):
+    return rng.integers(-3, 4, shape).astype(dtype)
+
+
+def gpu_steps(formula, *arrays):
+    return kiln.Function(formula).explain(*arrays, device="cuda").steps
+
+
+def test_small_kernels_share_a_launch(compiling_device):
+    formula = "lambda a, b, c, i: (a + 1, sum(b, 0), c[i], cumsum(b, 0))"
+    a, b, c, i = whole_numbers(129), whole_numbers(20, 300), whole_numbers(7, 5), np.array([6, -1, 2])
+    assert len(gpu_steps(formula, a, b, c, i)) == 1
+    assert_same(kiln.eval(formula, a, b, c, i, device=compiling_device), (a + 1, b.sum(0), c[i], b.cumsum(0)), ulps=0)
+    with pytest.raises(IndexError, match="index 7 is out of range"):
+        kiln.eval(formula, a, b, c, i + 1, device=compiling_device)
+
+
+def test_more_small_kernels_than_one_launch_has_parameters_for(compiling_device):
+    formula = "lambda x: (" + ", ".join(f"x[:{n}] * 2" for n in range(1, 201)) + ")"
+    x = whole_numbers(200)
+    assert 1 < len(gpu_steps(formula, x)) < 10
+    assert_same(kiln.eval(formula, x, device=compiling_device), tuple(x[:n] * 2 for n in range(1, 201)), ulps=0)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex128"])
+@pytest.mark.parametrize("shape", [(32, 1100), (1025, 33), (3, 131, 257)], ids=str)
+def test_a_transposition_reaches_every_edge(shape, dtype, compiling_device):
+    x = whole_numbers(*shape, dtype=dtype)
+    assert_as_numpy("x.mT + x.mT[..., ::-1, :], x.mT * x[..., :1, :1]", compiling_device, ulps=0, x=x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((512, 2), 0), ((100_003, 3), 0), ((3, 4160, 5), 1), ((600, 7, 9), 0), ((999, 25), 1)], ids=str
+)
+@pytest.mark.parametrize("dtype", ["int32", "float32", "complex64"])
+def test_a_scan_down_a_few_long_columns(shape, axis, dtype, compiling_device):
+    x = whole_numbers(*shape, dtype=dtype)
+    assert_as_numpy(f"cumsum(x, {axis}), cumprod(where(x == 1, -x, x * 0 + 1), {axis})", compiling_device, ulps=0, x=x)
+
+
+def test_a_long_column_is_scanned_in_runs():
+    scans = [step for step in gpu_steps("lambda x: cumsum(x, 0)", whole_numbers(100_000, 3)) if "cumsum" in step]
+    assert scans and not any("over (100000, 3): cumsum" in step for step in scans)
+
+
+@pytest.mark.parametrize("bins", [1, 256, 4000])
+@pytest.mark.parametrize("dtype", ["int32", "uint64"])
+def test_many_items_for_few_totals(bins, dtype, compiling_device):
+    start, places = np.arange(bins, dtype=dtype), rng.integers(-bins, bins, 300_007)
+    amounts, expected = rng.integers(0, 3, len(places)).astype(dtype), start.copy()
+    np.add.at(expected, places, amounts)
+    assert_same(kiln.eval("scatter_add(s, p, a)", s=start, p=places, a=amounts, device=compiling_device), expected)
+
+
+def test_one_value_for_places_that_repeat_needs_no_sorting(compiling_device):
+    formula, x, places = "def f(x, i):\n    x[i] = 9\n    return x", whole_numbers(50), rng.integers(0, 30, 999)
+    assert not any("library" in step for step in gpu_steps(formula, x, places))
+    expected = np.where(np.isin(np.arange(50), places), 9, x)
+    assert_same(kiln.eval(formula, x, places, device=compiling_device), expected, ulps=0)
+
+
+@pytest.mark.parametrize(("batch", "steps", "width"), [(8, 16, 16), (9, 130, 48), (70_000, 3, 20)])
+def test_products_of_attention_heads(batch, steps, width, compiling_device):
+    x = whole_numbers(batch, steps, 3, width)
+    assert_as_numpy("swapaxes(x, 1, 2) @ moveaxis(x, 1, 3)", compiling_device, ulps=0, x=x)
+
+
+@pytest.mark.parametrize(("count", "size"), [(3, 11), (5000, 8), (5000, 11), (5000, 12)])
+def test_a_loop_whose_state_may_outgrow_the_registers(count, size, compiling_device):
+    a = rng.normal(size=(count, size, size))
+    a = a @ a.mT + np.eye(size)
+    found = kiln.eval("vmap(estimate.inverse)(a)", a=a, device=compiling_device)
+    np.testing.assert_allclose(found, np.linalg.inv(a), atol=1e-12)
+
+
+def test_square_roots_are_rounded_correctly(compiling_device):
+    x = np.arange(0, 2**32, 1021, dtype=np.uint32).view(np.float32)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(kiln.eval("sqrt(x)", x=x, device=compiling_device), np.sqrt(x))
