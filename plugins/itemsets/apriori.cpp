@@ -47,13 +47,14 @@ public:
         std::vector<std::string> texts(found);
         std::vector<std::int64_t> lengths;
         std::vector<double> supports;
+        // Each set is an earlier one and one more item.
         for (std::int64_t row = 0; row < found; ++row) {
-            const std::vector<Item> items = tree_.items(Node(row + 1));
-            for (std::int64_t k = 0; k < std::ssize(items); ++k) {
-                members[row * longest + k] = data_.columns[items[k]];
-                texts[row].append(k == 0 ? "" : ", ").append(data_.names[data_.columns[items[k]]]);
-            }
-            lengths.push_back(std::ssize(items));
+            const std::int64_t earlier = tree_.parent(Node(row + 1)) - 1, shared = earlier < 0 ? 0 : lengths[earlier];
+            const Item item = data_.columns[tree_.last_item(Node(row + 1))];
+            if (shared > 0) std::copy_n(&members[earlier * longest], shared, &members[row * longest]);
+            members[row * longest + shared] = item;
+            texts[row] = shared > 0 ? texts[earlier] + ", " + data_.names[item] : data_.names[item];
+            lengths.push_back(shared + 1);
             supports.push_back(double(counts_[row + 1]) / double(data_.transactions));
         }
         const Value table = kiln::record({{"itemset", kiln::texts(texts)},
@@ -77,16 +78,19 @@ private:
 
     // Joins a set with each later one that differs only in its last item, unless a subset of the two is not frequent.
     void propose(Node node, Candidates& batch) const {
+        if (node + 1 == tree_.end_of_siblings(node)) return;
         const std::vector<Item> items = tree_.items(node);
         const std::span all(items);
-        std::vector<Node> shorter;
-        for (std::size_t k = 0; k + 1 < items.size(); ++k)
-            shorter.push_back(tree_.find(tree_.find(Tree::root, all.first(k)), all.subspan(k + 1)));
         const std::size_t before = batch.item.size();
-        for (Node sibling = node + 1; sibling < tree_.end_of_siblings(node); ++sibling) {
-            const Item item = tree_.last_item(sibling);
-            if (std::ranges::all_of(shorter, [&](Node subset) { return tree_.find(subset, item) != Tree::missing; }))
-                batch.item.push_back(item);
+        for (Node sibling = node + 1; sibling < tree_.end_of_siblings(node); ++sibling)
+            batch.item.push_back(tree_.last_item(sibling));
+        Node start = Tree::root;
+        for (std::size_t k = 0; k + 1 < items.size() && batch.item.size() > before;
+             start = tree_.find(start, items[k++])) {
+            const Node subset = tree_.find(start, all.subspan(k + 1));
+            const auto is_rare = [&](Item item) { return tree_.find(subset, item) == Tree::missing; };
+            batch.item.erase(std::remove_if(batch.item.begin() + std::ptrdiff_t(before), batch.item.end(), is_rare),
+                             batch.item.end());
         }
         if (batch.item.size() == before) return;
         batch.prefix.resize(batch.item.size(), std::int32_t(batch.prefix_nodes.size()));

@@ -22,7 +22,9 @@ struct Run {
 // Each point's label from the def `name`, which makes a matrix of centres x points.
 Tensor label_in_blocks(const Job& job, const char* name, const Tensor& x, const Value& centers, const Value& argument) {
     const Tensor labels = job("rows.kiln", "blank", length_of(x), "int64").tensor();
-    const std::int64_t step = 64 * divide_up(job.block_elements(), 64 * length_of(centers.tensor()));
+    // The compiler would cut a larger product into blocks that are too small for a GPU.
+    const std::int64_t elements = std::min<std::int64_t>(job.block_elements(), 1 << 25);
+    const std::int64_t step = 64 * divide_up(elements, 64 * length_of(centers.tensor()));
     for (std::int64_t first = 0; first < length_of(x); first += step) {
         const std::int64_t last = std::min(first + step, length_of(x));
         job.write(labels.rows(first, last), kmeans_file, name, {x.rows(first, last), centers, argument});
