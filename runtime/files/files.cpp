@@ -1,5 +1,6 @@
 #include "runtime/files/files.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,6 +50,13 @@ Draft::Draft(const fs::path& place) : place_(fs::weakly_canonical(place)) {
 Draft::~Draft() {
     std::error_code ignored;
     fs::remove(path, ignored);
+}
+
+void Draft::start_writing_out() const {
+    if (!fs::exists(place_)) return;
+    const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+    sync_file_range(file, 0, 0, SYNC_FILE_RANGE_WRITE);
+    close(file);
 }
 
 void Draft::publish() const {

@@ -26,6 +26,8 @@ public:
     Draft(const Draft&) = delete;
     ~Draft();
 
+    // A file system may write a draft out before it replaces a file. This starts on that, and does not wait.
+    void start_writing_out() const;
     void publish() const;
 
     fs::path path;

@@ -76,6 +76,7 @@ struct RowWriter {
                  name_of(rows.dtype), expr::describe(row_shape(rows.shape())));
         write_npy_elements(out, rows);
         shape[0] += rows.shape()[0];
+        if (rows.bytes() >= 256 << 10) draft.start_writing_out();
         require_written();
     }
 
