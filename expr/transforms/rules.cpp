@@ -1,6 +1,7 @@
 // The tangent of each kind of node. Those that are not linear have their rules in ops.def and library/derivatives.kiln.
 
 #include <algorithm>
+#include <cmath>
 
 #include "expr/graph/routines.hpp"
 #include "expr/trace/vocabulary.hpp"
@@ -15,6 +16,12 @@ Term tuple_of(const Nodes& nodes) {
     Terms items;
     for (const NodeRef node : nodes) items.push_back(node ? Term(node) : Term());
     return {Is::Tuple, std::move(items)};
+}
+
+// Whether it is everywhere one number that is neither zero, infinite nor NaN, in any dtype.
+bool is_ordinary_constant(NodeRef node) {
+    if (node->op == Op::View) node = node->inputs[0];
+    return node->op == Op::Constant && std::abs(node->value.real) > 0x1p-14 && std::abs(node->value.real) < 0x1p14;
 }
 
 NodeRef by_library(Tracer& tracer, NodeRef node, const Nodes& tangents) {
@@ -54,8 +61,9 @@ NodeRef times_partial(Tracer& tracer, NodeRef node, std::size_t position, NodeRe
     if (is_literal(change, 1)) return partial;
     // A zero must win over the infinities and NaNs of a side that is not taken. Going forward a condition drops that
     // side by itself, so the commonest ops are spared the test.
-    const bool is_plain =
-        partial->origin == Origin::Literal || (!reverse && (node->op == Op::Multiply || node->op == Op::Exp));
+    const bool is_plain = partial->origin == Origin::Literal ||
+                          (kind_of(dtype) == Floating && is_ordinary_constant(change)) ||
+                          (!reverse && (node->op == Op::Multiply || node->op == Op::Exp));
     return apply(graph, is_plain ? Op::Multiply : Op::Scale,
                  {cast(graph, change, dtype, change->weak && node->weak), partial});
 }
