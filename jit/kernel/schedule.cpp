@@ -1,8 +1,9 @@
 // Chooses each kernel's schedule. Lowering is cheap, so candidates are lowered and what comes out is compared.
 
+#include "jit/kernel/schedule.hpp"
+
 #include <algorithm>
 #include <bit>
-#include <deque>
 #include <memory>
 
 #include "jit/kernel/lowering.hpp"
@@ -14,9 +15,6 @@ namespace {
 constexpr double task_cost = 4e5;
 // Past this cost a thread has enough to do with few lanes, and more would only lengthen the code.
 constexpr double heavy = 400;
-constexpr int usual_block = 128;
-// A GPU's kernel takes 4 kB of parameters.
-constexpr std::ptrdiff_t most_joined_parameters = 200;
 
 int power_of_two(std::int64_t wanted, int least, int most) {
     return int(
@@ -76,25 +74,16 @@ struct Trial {
 
 class Scheduler {
 public:
-    Scheduler(const Group& group, Storage& storage) : group_(group), storage_(storage), target_(storage.target) {
+    Scheduler(const Group& group, Storage& storage) : group_(group), storage_(storage), target_(storage.target) {}
+
+    Scheduled build() {
         if (group_.mode == Mode::Row)
             target_.gpu ? choose_gpu_rows() : choose_cpu_rows();
         else if (group_.mode == Mode::TileScan)
             choose_scan();
         else
             choose_map();
-    }
 
-    Part part() const { return {&best_->lowered.ir, best_->lowered.profile.units}; }
-
-    bool can_be_joined() const {
-        const Layout& layout = best_->schedule.layout;
-        return target_.gpu && layout.lanes() == 1 && layout.block == usual_block && !layout.has_idle_threads &&
-               !best_->lowered.ir.wide && part().units * usual_block <= small_domain;
-    }
-
-    // All but its kernel and arguments.
-    Launch launch() const {
         const Layout& layout = best_->schedule.layout;
         const Profile& profile = best_->lowered.profile;
         Launch launch{.description = describe()};
@@ -111,7 +100,7 @@ public:
         for (const Profile::Access& access : profile.accesses)
             bytes[access.buffer] = access.elements * access.element_bytes;
         for (const auto& [buffer, moved] : bytes) launch.bytes_moved += moved;
-        return launch;
+        return {std::move(best_->lowered.ir), std::move(launch)};
     }
 
 private:
@@ -232,6 +221,7 @@ private:
         if (trial->accesses < schedule.stacked_rows * best_->accesses * 9 / 10) best_ = std::move(trial);
     }
 
+    // In a transposition, a warp of one row would read a sector for each element.
     void try_tiles() {
         const std::size_t rank = group_.domain.size();
         if (best_->schedule.unrolled_from != rank || rank < 2 || group_.mode != Mode::Free ||
@@ -336,34 +326,6 @@ private:
 
 }  // namespace
 
-std::vector<Launch> build_kernels(const std::vector<const Group*>& groups, Storage& storage) {
-    std::deque<Scheduler> schedulers;
-    std::vector<Launch> launches;
-    std::vector<std::vector<Part>> parts;
-    std::size_t open = 0;
-    std::ptrdiff_t room = 0;
-    for (const Group* group : groups) {
-        storage.graph.poll();
-        const Scheduler& scheduled = schedulers.emplace_back(*group, storage);
-        const Launch own = scheduled.launch();
-        const std::ptrdiff_t parameters =
-            1 + std::ranges::count(scheduled.part().ir->values, Value::Kind::Parameter, &Value::kind);
-        if (scheduled.can_be_joined() && parameters <= room) {
-            launches[open].count += own.count;
-            launches[open].bytes_moved += own.bytes_moved;
-            launches[open].description += "; beside " + own.description;
-            parts[open].push_back(scheduled.part());
-            room -= parameters;
-            continue;
-        }
-        if (scheduled.can_be_joined())
-            std::tie(open, room) = std::pair(launches.size(), most_joined_parameters - parameters);
-        launches.push_back(own);
-        parts.push_back({scheduled.part()});
-    }
-    for (std::size_t at = 0; at < launches.size(); ++at)
-        launches[at].kernel = storage.add_source(emit(parts[at], storage.target, launches[at].arguments));
-    return launches;
-}
+Scheduled schedule_kernel(const Group& group, Storage& storage) { return Scheduler(group, storage).build(); }
 
 }  // namespace kiln::jit
