@@ -1,5 +1,6 @@
 """The GPU's rows, against PyTorch (eager and compiled), CuPy and JAX. kiln is given PyTorch's tensors."""
 
+import gc
 import statistics
 import subprocess
 from collections.abc import Callable
@@ -38,6 +39,13 @@ def wait(result: Any) -> None:
         jax.block_until_ready(result)
     else:
         cupy.cuda.runtime.deviceSynchronize()
+
+
+def release_memory() -> None:
+    """The peers' pools would keep it from one another."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    cupy.get_default_memory_pool().free_all_blocks()
 
 
 def uniform(low: float, high: float, *shape: int) -> Any:

@@ -90,6 +90,8 @@ def main() -> None:
                 line = f"| {name} | {error} |"
                 wrong.append(name)
             print(line, flush=True)
+            if arguments.device == "cuda":
+                rows.release_memory()
             if arguments.write:
                 report.write(arguments.device, {name: line}, list(table))
         if wrong:
