@@ -45,6 +45,19 @@ Motif motif_of(const Job& job) {
             epsilon * double(shape[0]) * std::reduce(largest.begin(), largest.end())};
 }
 
+// The word that starts at each base. Spelling them is what checks bases that came as numbers.
+Tensor words_of(const Job& job, const Tensor& bases, const Motif& motif) {
+    try {
+        return job(scanning, "extended", bases, motif.tables).tensor();
+    } catch (const kiln::Error& error) {
+        if (error.kind != KILN_ERROR_VALUE) throw;
+        const Value first = job(scanning, "first_other", bases);
+        throw kiln::Error(KILN_ERROR_VALUE,
+                          kiln::text("bases are 0 to 3 for A, C, G and T, and 4 for unknown, but number ",
+                                     first[0].as_int(), " is ", first[1].to_string()));
+    }
+}
+
 void limit_hits(const Job& job, std::int64_t count) {
     if (const std::int64_t most = job.input("max_hits").as_int(); count > most)
         throw kiln::Error(
@@ -70,8 +83,7 @@ struct Motifs : kiln::Plugin {
         const Job job{*this, run, inputs};
         const Motif motif = motif_of(job);
         const Sequences given = sequences_of(job);
-        const Value dna = job(scanning, "extended", given.bases, motif.tables);
-        return job(scanning, "scan", dna, job.array(given.starts), motif.tables);
+        return job(scanning, "scan", words_of(job, given.bases, motif), job.array(given.starts), motif.tables);
     }
 
     Value hits(kiln::Context& run, const Value& inputs) const {
@@ -80,17 +92,19 @@ struct Motifs : kiln::Plugin {
         const double threshold = inputs["threshold"].as_float() - motif.rounding;
         require(!std::isnan(threshold), "threshold is NaN");
         const Sequences given = sequences_of(job);
-        const Tensor dna = job(scanning, "extended", given.bases, motif.tables).tensor(),
-                     starts = job.array(given.starts);
+        const Tensor dna = words_of(job, given.bases, motif), starts = job.array(given.starts);
         const std::int64_t windows = given.bases.size(), reach = dna.size() - windows;
 
+        const auto lies_in_one_sequence = [&, width = motif.tables["places"].tensor().size()](std::int64_t at) {
+            return at + width <= *std::ranges::upper_bound(given.starts, at);
+        };
         std::vector<std::int64_t> marked;
         for (std::int64_t first = 0; first < windows; first += batch_windows) {
             const std::int64_t last = std::min(first + batch_windows, windows);
             const Value marks = job(scanning, "marks", dna.rows(first, last + reach), motif.tables, threshold);
-            const Tensor more = job(scanning, "marked_windows", marks, first, starts, motif.tables).tensor();
-            limit_hits(job, std::ssize(marked) + more.size());
-            std::ranges::copy(more.to_vector<std::int64_t>(), std::back_inserter(marked));
+            std::ranges::copy_if(job(scanning, "marked_windows", marks, first).to_vector<std::int64_t>(),
+                                 std::back_inserter(marked), lies_in_one_sequence);
+            limit_hits(job, std::ssize(marked));
             run.progress(double(last) / double(windows));
         }
         const Value found = job(scanning, "hits", dna, starts, motif.tables, threshold, job.array(marked));

@@ -31,15 +31,10 @@ Sequences from_texts(const std::vector<Value>& texts) {
     return {kiln::own(std::move(bases)), starts};
 }
 
-Tensor checked_bases(const Job& job, const Value& given) {
+Tensor bases_of(const Job& job, const Value& given) {
     const Tensor bases = job.run.resident(given.tensor());
     require(bases.ndim() == 1 && bases.dtype() >= kiln::int8 && bases.dtype() <= kiln::uint64,
             "bases must be a vector of integers, not ", kiln_dtype_name(bases.dtype()), " of shape ", bases.shape());
-    if (bases.size() > 0 && !job("sequences.kiln", "are_bases", bases).as_bool()) {
-        const Value first = job("sequences.kiln", "first_other", bases);
-        require(false, "bases are 0 to 3 for A, C, G and T, and 4 for unknown, but number ", first[0].as_int(), " is ",
-                first[1].to_string());
-    }
     return bases;
 }
 
@@ -69,10 +64,10 @@ Sequences sequences_of(const Job& job) {
     const Value given = job.input("sequences");
     if (given.kind() == KILN_KIND_STRING) return from_texts({given});
     if (given.kind() == KILN_KIND_TEXTS || given.kind() == KILN_KIND_LIST) return from_texts(given.items());
-    if (given.kind() == KILN_KIND_TENSOR) return {checked_bases(job, given), {0, given.tensor().size()}};
+    if (given.kind() == KILN_KIND_TENSOR) return {bases_of(job, given), {0, given.tensor().size()}};
     require(given.contains("bases") && given.contains("starts"),
             "sequences must be a FASTA file's record, a text, a column of texts, or a vector of bases");
-    Sequences all{checked_bases(job, given["bases"]), given["starts"].to_vector<std::int64_t>(), given.get("names")};
+    Sequences all{bases_of(job, given["bases"]), given["starts"].to_vector<std::int64_t>(), given.get("names")};
     require(!all.starts.empty() && all.starts[0] == 0 && all.starts.back() == all.bases.size() &&
                 std::ranges::is_sorted(all.starts),
             "starts must rise from 0 to the number of bases, ", all.bases.size());
