@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import report
 
 CHART = report.PAGE.with_name("speed.svg")
-TITLES = {"cuda": "On an H100 or an H200", "cpu": "On two cores of a CPU"}
+TITLES = {"cuda": "On an H100", "cpu": "On two cores of a CPU"}
 FASTER, SLOWER = "#2b7bba", "#d1603d"
 
 
