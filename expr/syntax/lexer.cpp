@@ -92,7 +92,8 @@ private:
                     read_token();
                 skip_blanks();
             }
-            tokens_.push_back({TokenKind::Newline, {}, tokens_.back().end()});
+            // A backslash alone gives no token.
+            if (!tokens_.empty()) tokens_.push_back({TokenKind::Newline, {}, tokens_.back().end()});
         }
         position_ = std::min(position_ + 1, text_.size());
     }

@@ -218,6 +218,13 @@ def test_a_long_formula_gives_its_result(case):
     assert capped("eval", written("f.kiln", case[0]), status=0).strip() == case[1]
 
 
+@pytest.mark.parametrize("text", ["\\\n", "\\\n\\\n\n", "\\\n# nothing"])
+def test_a_formula_of_line_continuations_alone_is_empty(text):
+    with pytest.raises(SyntaxError):
+        kiln.Function(text)
+    assert kiln.eval(text + "\n3") == 3
+
+
 def test_a_tuple_that_grows_leaves_its_other_names_alone():
     formula = "def f(t):\n    t += (3,)\n    return t\na = (1,)\na += (2,)\nb = a\na += a\nf(b), a, b"
     assert kiln.Function(formula)() == ((1, 2, 3), (1, 2, 1, 2), (1, 2))
