@@ -1,6 +1,8 @@
 #include "runtime/plugins/catalogue.hpp"
 
 #include <algorithm>
+#include <atomic>
+#include <future>
 #include <sstream>
 #include <utility>
 
@@ -51,12 +53,24 @@ void Catalogue::scan(const fs::path& folder) {
     std::error_code unreadable;
     std::set<fs::path> candidates{folder};
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) candidates.insert(entry.path());
+    std::vector<fs::path> folders;
     for (const fs::path& candidate : candidates)
         if (fs::exists(candidate / "plugin.yaml", unreadable) && scanned_.insert(fs::canonical(candidate)).second)
-            add_plugin(fs::canonical(candidate));
+            folders.push_back(fs::canonical(candidate));
+
+    // Reading the manifests is most of a short command's time, so a second thread shares it.
+    std::vector<Plugin> found(folders.size());
+    std::atomic<std::size_t> next = 0;
+    const auto read_some = [&] {
+        for (std::size_t at = next++; at < folders.size(); at = next++) found[at] = read_plugin(folders[at]);
+    };
+    std::future<void> helper = std::async(read_some);
+    read_some();
+    helper.get();
+    for (Plugin& plugin : found) add_plugin(std::move(plugin));
 }
 
-void Catalogue::add_plugin(const fs::path& folder) {
+Catalogue::Plugin Catalogue::read_plugin(const fs::path& folder) {
     Plugin plugin{folder, folder.filename()};
     try {
         const Manifest& manifest = plugin.manifest.emplace(folder / "plugin.yaml");
@@ -67,10 +81,14 @@ void Catalogue::add_plugin(const fs::path& folder) {
     } catch (const expr::Error& error) {
         plugin.problem = error.what();
     }
+    return plugin;
+}
+
+void Catalogue::add_plugin(Plugin plugin) {
     if (const auto first = std::ranges::find(plugins_, plugin.name, &Plugin::name); first != plugins_.end()) {
         plugin.problem = first->problem =
             fmt::format("both {} and {} have that name; remove one", (first->folder / "plugin.yaml").string(),
-                        (folder / "plugin.yaml").string());
+                        (plugin.folder / "plugin.yaml").string());
         plugin.functions = first->functions = {};
     }
     plugins_.push_back(std::move(plugin));

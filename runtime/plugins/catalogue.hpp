@@ -50,7 +50,8 @@ private:
 
     std::list<Plugin>& plugins();
     void scan(const fs::path& folder);
-    void add_plugin(const fs::path& folder);
+    static Plugin read_plugin(const fs::path& folder);
+    void add_plugin(Plugin plugin);
     Plugin& owner_of(const std::string& name);
 
     kiln_runtime* runtime_;
