@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -7,6 +8,8 @@ import pytest
 CACHE = tempfile.TemporaryDirectory()
 os.environ["KILN_CACHE_DIR"] = CACHE.name
 os.environ.pop("KILN_DEVICE", None)
+# A shell's background jobs ignore Ctrl-C, and so would the programs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def is_found(name):
