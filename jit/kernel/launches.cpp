@@ -34,7 +34,12 @@ Launch launch_of(std::span<const Scheduled> kernels, Storage& storage) {
 std::vector<Launch> build_kernels(const std::vector<const Group*>& groups, Storage& storage) {
     std::vector<Launch> launches;
     std::vector<Scheduled> joined;
-    std::ptrdiff_t parameters = 0;
+    std::ptrdiff_t parameters = 0, place_of_first = 0;
+    const auto launch_joined = [&] {
+        launches.insert(launches.begin() + place_of_first, launch_of(joined, storage));
+        joined.clear();
+        parameters = 0;
+    };
     for (const Group* group : groups) {
         storage.graph.poll();
         Scheduled kernel = schedule_kernel(*group, storage);
@@ -43,15 +48,12 @@ std::vector<Launch> build_kernels(const std::vector<const Group*>& groups, Stora
             continue;
         }
         const std::ptrdiff_t own = 1 + std::ranges::count(kernel.ir.values, Value::Kind::Parameter, &Value::kind);
-        if (!joined.empty() && parameters + own > most_parameters) {
-            launches.push_back(launch_of(joined, storage));
-            joined.clear();
-            parameters = 0;
-        }
+        if (!joined.empty() && parameters + own > most_parameters) launch_joined();
+        if (joined.empty()) place_of_first = std::ssize(launches);
         joined.push_back(std::move(kernel));
         parameters += own;
     }
-    if (!joined.empty()) launches.push_back(launch_of(joined, storage));
+    if (!joined.empty()) launch_joined();
     return launches;
 }
 
