@@ -151,7 +151,12 @@ int Lowering::vector_width(int buffer, int bytes, const Affine& first) const {
     return storage_.target.gpu && storage_.plan.buffers[buffer].aligned && ir.is_multiple(first, width) ? width : 1;
 }
 
-// Told that an array is aligned, the compiler joins a lane's accesses to one short row.
+bool Lowering::has_short_rows() const {
+    return group_.mode != Mode::Row && !schedule_.in_tiles && schedule_.unrolled_from < group_.domain.size();
+}
+
+// Told that an array is aligned, the compiler joins a lane's accesses to one short row. But it then no longer moves
+// loads ahead of stores, which a stencil needs.
 void Lowering::hint_alignment(int buffer) {
     if (storage_.plan.buffers[buffer].aligned) ir.values[pointers_.at(buffer)].multiple = 16;
 }
@@ -199,7 +204,8 @@ Id Lowering::load(int buffer, const std::string& type, int bytes, std::int64_t e
         ir.add({.kind = Kind::Statement,
                 .code = "fetch_ahead($0 + $1, $2)",
                 .operands = {from, ir.value_of(packed->first), packed->second}});
-    if (!packed) hint_alignment(buffer);
+    if (!packed && (ir[loaded].spread == Spread::Lane || ir[loaded].scope != 0 || has_short_rows()))
+        hint_alignment(buffer);
     profile.accesses.push_back(
         {loaded, buffer, bytes, elements, packed && (width > 1 || bytes >= 16), runs_down_tiles(address)});
     return loaded;
@@ -225,7 +231,7 @@ void Lowering::store(int buffer, const std::string& type, int bytes, const Affin
                          .code = "if ($0) $1[$2] = $3",
                          .operands = {writes, to, ir.value_of(address), stored},
                          .cost = 4});
-        hint_alignment(buffer);
+        if (has_short_rows()) hint_alignment(buffer);
     }
     profile.accesses.push_back({effect, buffer, bytes, expr::element_count(group_.domain),
                                 packed && (width > 1 || bytes >= 16), runs_down_tiles(address)});

@@ -97,6 +97,7 @@ private:
     Id load(int buffer, const std::string& type, int bytes, std::int64_t elements, const Affine& address);
     void store(int buffer, const std::string& type, int bytes, const Affine& address, Id stored);
     int vector_width(int buffer, int bytes, const Affine& first) const;
+    bool has_short_rows() const;
     void hint_alignment(int buffer);
     bool runs_down_tiles(const Affine& address) const;
     Id fault_pointer();
