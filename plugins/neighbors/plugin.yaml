@@ -4,6 +4,24 @@ version: 0.1.0
 summary: Distances, exact nearest neighbours, similar words and k-means
 library: kiln_neighbors
 functions: functions.kiln
+kernels:
+  _group_bounds:
+    arguments:
+      points: float32[groups, size, d]
+      origin: float32[d]
+      lengths: float32[m]
+      directions: float16[m, wide]
+      share: float32
+    results: {bounds: "float32[groups, m]"}
+    constants: [size, d, wide]
+    cuda:
+      file: kernels/group_bounds.cu
+      entry: group_bounds
+      grid: -(-groups * size // (256 if d <= 128 else 128 if d <= 256 else 64))
+      block: 128
+      when: >-
+        0 < d <= 512 and wide == d + -d % 8 and 0 < m <= 2 ** 20 and groups > 0
+        and size > 0 and (64 if d <= 128 else 32 if d <= 256 else 16) % size == 0
 formats:
   .vec: {load: load_vectors}
 ops:

@@ -78,7 +78,9 @@ private:
         const Tensor all = job_.blank(groups_, length_of(queries));
         const Value aim =
             screen.dtype.empty() ? Value() : job_(search_file, "aim", queries, metric_.name, screen.dtype);
-        const std::int64_t per_point = std::max(length_of(queries), width_of(points_));
+        // The kernel in plugin.yaml stores no products.
+        const bool has_kernel = screen.dtype == "float16" && job_.dtype == "float32" && width_of(points_) <= 512;
+        const std::int64_t per_point = std::max(length_of(queries) / (has_kernel ? 16 : 1), width_of(points_));
         const std::int64_t step = 8 * divide_up(job_.block_elements(), 8 * size_ * per_point);
         for (std::int64_t first = 0; first < groups_; first += step) {
             const std::int64_t last = std::min(first + step, groups_);

@@ -79,6 +79,18 @@ def test_bounds_from_products_are_below_the_distances_and_near_them(dtype, compi
     assert 0.98 < shares.min() <= shares.max() <= 1
 
 
+@pytest.mark.parametrize(("size", "width"), [(4, 19), (16, 64), (32, 127), (128, 128), (8, 200), (32, 256), (16, 509)])
+def test_the_tuned_bounds_for_any_group_and_width(size, width, compiling_device):
+    x, queries = (np.float32(rng.normal(size=(rows, width)) + 5) for rows in (7 * size * 5, 139))
+    aim, bound = (kiln.Function.from_file(ROOT / "plugins/neighbors/search.kiln", f) for f in ("aim", "product_bounds"))
+    arguments = x, aim(queries, "sqeuclidean", "float16", device=compiling_device), queries, "sqeuclidean", size
+    if compiling_device == "cuda":
+        assert "raw kernel" in str(bound.explain(*arguments, "float16", device="cuda"))
+    bounds = np.asarray(bound(*arguments, "float16", device=compiling_device))
+    shares = bounds / cdist(x, queries, "sqeuclidean").reshape(35, size, -1).min(1)
+    assert 0.99 < shares.min() <= shares.max() <= 1
+
+
 def test_a_zero_vector_is_at_a_right_angle_to_everything(call):
     x, queries = X * (np.arange(3001) % 3 > 0)[:, None], QUERIES * (np.arange(43) > 0)[:, None]
     exact = pairwise_distances(queries, x, metric="cosine")
