@@ -98,8 +98,80 @@ void sort_floats(const Ordering& job) {
     });
 }
 
+// A key's rank and its place in the row, which make it differ from all others.
+template <int key_bytes>
+struct Entry {
+    __device__ Entry(u64 rank, u32 place) : both(rank << 32 | place) {}
+    __device__ bool operator<(Entry other) const { return both < other.both; }
+    __device__ u32 place() const { return u32(both); }
+
+    u64 both;
+};
+
+template <>
+struct Entry<8> {
+    __device__ Entry(u64 rank, u32 place) : high(u32(rank >> 32)), rest(u32(rank)), own_place(place) {}
+    __device__ u64 rank() const { return u64(high) << 32 | rest; }
+    __device__ bool operator<(Entry other) const {
+        return rank() < other.rank() || (rank() == other.rank() && own_place < other.own_place);
+    }
+    __device__ u32 place() const { return own_place; }
+
+    u32 high, rest, own_place;
+};
+
+// As many of the widest entries as fit in a block's shared memory.
+constexpr int longest_short_row = 4096;
+
+// Batcher's bitonic network. A block takes a `tile` of rows, each padded to 2^bits.
+template <class T>
+__global__ void sort_in_tiles(const T* given, T* sorted, std::int64_t* order, i64 rows, int length, int bits,
+                              int tile) {
+    using Item = Entry<sizeof(T)>;
+    extern __shared__ u64 shared_memory[];
+    Item* const entries = reinterpret_cast<Item*>(shared_memory);
+    const int padded = 1 << bits;
+    const i64 first_row = i64(blockIdx.x) * (tile >> bits);
+    for (int i = threadIdx.x; i < tile; i += blockDim.x) {
+        const i64 row = first_row + (i >> bits);
+        const int place = i & (padded - 1);
+        entries[i] = Item(row < rows && place < length ? rank_of(given[row * length + place]) : ~0ULL, place);
+    }
+    __syncthreads();
+    for (int run = 2; run <= padded; run *= 2) {
+        for (int gap = run / 2; gap > 0; gap /= 2) {
+            for (int pair = threadIdx.x; pair < tile / 2; pair += blockDim.x) {
+                const int low = 2 * pair - (pair & (gap - 1)), high = gap == run / 2 ? low ^ (run - 1) : low + gap;
+                const Item a = entries[low], b = entries[high];
+                if (b < a) entries[low] = b, entries[high] = a;
+            }
+            // While gaps are short, a warp keeps to its own entries.
+            const int next_gap = gap == 1 ? run : gap / 2;
+            gap > warp || next_gap > warp ? __syncthreads() : __syncwarp();
+        }
+    }
+    __syncthreads();
+    for (int i = threadIdx.x; i < tile; i += blockDim.x) {
+        const i64 row = first_row + (i >> bits);
+        const int place = i & (padded - 1);
+        if (row >= rows || place >= length) continue;
+        sorted[row * length + place] = given[row * length + entries[i].place()];
+        if (order) order[row * length + place] = entries[i].place();
+    }
+}
+
+template <class T>
+void sort_short_rows(const Ordering& job) {
+    const int bits = bits_for(job.length - 1), tile = std::max(1 << bits, 2 * block);
+    const i64 rows = job.count / job.length, rows_in_tile = tile >> bits;
+    sort_in_tiles<<<unsigned((rows + rows_in_tile - 1) / rows_in_tile), std::max(block, tile / 8),
+                    tile * sizeof(Entry<sizeof(T)>), stream_of(job)>>>(
+        static_cast<const T*>(job.keys), static_cast<T*>(job.result), job.order, rows, int(job.length), bits, tile);
+}
+
 template <class T>
 void sort_rows(const Ordering& job) {
+    if (job.length <= longest_short_row) return sort_short_rows<T>(job);
     const T* const given = static_cast<const T*>(job.keys);
     const i64 length = job.length;
     const int key_bits = 8 * sizeof(T), row_bits = job.count == length ? 0 : bits_for(job.count / length - 1);
@@ -195,7 +267,7 @@ void add_in_order(const Ordering& job, int parts = 1) {
 }
 
 void sort(const Ordering& job) {
-    const bool keys_alone = !job.order && job.count == job.length;
+    const bool keys_alone = !job.order && job.count == job.length && job.length > longest_short_row;
     switch (job.dtype) {
     case DType::F32: return keys_alone ? sort_floats<float>(job) : sort_rows<float>(job);
     case DType::F64: return keys_alone ? sort_floats<double>(job) : sort_rows<double>(job);
