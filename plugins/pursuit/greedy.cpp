@@ -40,19 +40,27 @@ std::int64_t most_steps(const Dictionary& dictionary, const Greedy& how) {
 
 std::int64_t padded_atoms(const Dictionary& dictionary) { return dictionary.normalised["unit"].shape()[0]; }
 
-// The rows of a signal's basis that OMP's kernel keeps close at hand; plugin.yaml has its limits.
+// OMP's kernel for a GPU keeps 6 rows of a signal's basis in registers and needs no last; plugin.yaml has its limits.
+std::int64_t rows_in_memory(std::int64_t room) { return std::max<std::int64_t>(room - 7, 0); }
+std::int64_t shared_elements_for_rows(const Job& job, std::int64_t room) {
+    return 99 * 1024 / (job.is_float32() ? 4 : 8) - 12 * room - 272;
+}
+
+// Those that are not in a workspace.
 std::int64_t near_rows(const Job& job, const Dictionary& dictionary, std::int64_t room) {
-    const std::int64_t elements = 99 * 1024 / (job.is_float32() ? 4 : 8) - 4 * room - 160;
-    return job.run.is_on_gpu() ? std::clamp<std::int64_t>(elements / padded_atoms(dictionary), 0, room) : room;
+    const std::int64_t fit = shared_elements_for_rows(job, room) / padded_atoms(dictionary);
+    return std::clamp<std::int64_t>(job.run.is_on_gpu() ? fit : room, 0, rows_in_memory(room));
 }
 
 // The largest array that one signal needs.
 std::int64_t elements_per_signal(const Job& job, const Dictionary& dictionary, const Greedy& how, std::int64_t room) {
     const std::int64_t least = std::max({dictionary.atoms, dictionary.length, room}), atoms = padded_atoms(dictionary);
     if (!how.is_orthogonal) return least;
-    const bool has_kernel = dictionary.has_gram() &&
-                            (job.run.is_on_gpu() ? room <= 2048 : room * atoms <= 131072 && dictionary.length <= 16384);
-    return std::max(least, has_kernel ? (room - near_rows(job, dictionary, room)) * atoms : room * dictionary.length);
+    const bool has_kernel =
+        dictionary.has_gram() && (job.run.is_on_gpu() ? shared_elements_for_rows(job, room) >= 0
+                                                      : room * atoms <= 131072 && dictionary.length <= 16384);
+    const std::int64_t far_rows = rows_in_memory(room) - near_rows(job, dictionary, room);
+    return std::max(least, has_kernel ? far_rows * atoms : room * dictionary.length);
 }
 
 // Each signal's `support` and `weights`, by step.

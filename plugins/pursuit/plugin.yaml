@@ -48,19 +48,19 @@ kernels:
       residual_norm: T[n]
       steps: int32[n]
       endings: int32[n]
-      workspace: T[n, k - near_rows, atoms]
+      workspace: T[n, max(k - 7 - near_rows, 0), atoms]
     zeroed: [support, weights]
     constants: [length, atoms]
     cuda:
       file: kernels/greedy.cu
       entry: orthogonal_pursuit_by_gram
       grid: n
-      block: (atoms + 255) // 256 * 32
-      shared: (near_rows * atoms + 4 * k + 160) * (8 if T == float64 else 4)
+      block: -(-atoms // (256 if T == float64 else 512)) * 32
+      shared: (near_rows * atoms + 12 * k) * (8 if T == float64 else 4)
       # As much shared memory as a block can have on every GPU since Ampere.
       when: >-
         atoms % 32 == 0 and 0 < atoms <= 4096
-        and (near_rows * atoms + 4 * k + 160) * (8 if T == float64 else 4) <= 99 * 1024
+        and (near_rows * atoms + 12 * k + 272) * (8 if T == float64 else 4) <= 99 * 1024
     cpu:
       file: kernels/greedy.cxx
       entry: orthogonal_pursuit_by_gram

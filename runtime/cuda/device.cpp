@@ -152,7 +152,7 @@ public:
         const auto function = static_cast<CUfunction>(kernel.entry);
         const auto &blocks = launch.more_blocks, &threads = launch.more_threads;
         if (launch.count * blocks[0] * blocks[1] == 0) return;
-        if (launch.shared_bytes > 48 << 10)
+        if (launch.shared_bytes > 0)
             KILN_CU(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                     int(launch.shared_bytes));
         const CUresult result =

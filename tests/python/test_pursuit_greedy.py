@@ -118,6 +118,16 @@ def test_a_kernel_agrees_with_its_definition(name, options, tuning, compiling_de
         np.testing.assert_allclose(actual, expected, atol=1e-10)
 
 
+@pytest.mark.parametrize(("atoms", "k"), [(32, 3), (288, 7), (544, 8), (1024, 16), (2080, 20), (4096, 14)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_omp_recovers_codes_wherever_its_basis_is_kept(atoms, k, dtype, code):
+    unit, planted = unit_rows(rng.normal(size=(atoms, 700))), np.zeros((9, atoms))
+    for row in planted:
+        row[rng.choice(atoms, k, replace=False)] = rng.choice([-1, 1], k) * rng.uniform(1, 2, k)
+    codes, _, _ = code("omp", unit.astype(dtype), (planted @ unit).astype(dtype), k=k)
+    np.testing.assert_allclose(codes, planted, atol=1e-5 if dtype == "float32" else 1e-12)
+
+
 def test_atoms_need_not_have_unit_length(code):
     codes, residual, iterations = code("omp", np.diag([1, 10]), np.array([6, 1]), k=1)
     assert (codes.tolist(), residual, iterations) == ([6, 0], 1, 1)

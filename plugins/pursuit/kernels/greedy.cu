@@ -3,6 +3,7 @@
 // comparison.
 
 constexpr unsigned whole_warp = ~0U;
+constexpr int fours = atoms / 4;
 constexpr int out_of_steps = 0, close_enough = 1, stalled = 2;
 constexpr T epsilon = sizeof(T) == 8 ? 0x1p-52 : 0x1p-23;
 
@@ -31,6 +32,11 @@ __device__ __forceinline__ bool is_doubtful(T left, T measured, T whole) {
 }
 
 // Of equals, the first atom wins.
+__device__ __forceinline__ Candidate better(Candidate a, Candidate b) {
+    const T first = fabs(a.correlation), second = fabs(b.correlation);
+    return second > first || (second == first && b.atom < a.atom) ? b : a;
+}
+
 __device__ __forceinline__ Candidate best_in_warp(Candidate own) {
 #if __CUDA_ARCH__ >= 800
     if constexpr (sizeof(T) == 4) {
@@ -40,12 +46,9 @@ __device__ __forceinline__ Candidate best_in_warp(Candidate own) {
         return {__uint_as_float(most | atom_and_sign << 31), int(atom_and_sign / 2)};
     }
 #endif
-    for (int gap = 16; gap > 0; gap /= 2) {
-        const Candidate other{__shfl_xor_sync(whole_warp, own.correlation, gap),
-                              __shfl_xor_sync(whole_warp, own.atom, gap)};
-        const T theirs = fabs(other.correlation), mine = fabs(own.correlation);
-        if (theirs > mine || (theirs == mine && other.atom < own.atom)) own = other;
-    }
+    for (int gap = 16; gap > 0; gap /= 2)
+        own = better(own,
+                     {__shfl_xor_sync(whole_warp, own.correlation, gap), __shfl_xor_sync(whole_warp, own.atom, gap)});
     return own;
 }
 
@@ -62,7 +65,7 @@ __global__ void __launch_bounds__(128)
                              int k, T goal, T min_abs, bool reselect, int* support, T* weights, T* residual_norm,
                              int* steps, int* endings, long long n) {
     extern __shared__ Four shared_memory[];
-    constexpr int fours = atoms / 4, held = (fours + 31) / 32;
+    constexpr int held = (fours + 31) / 32;
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
     const long long signal = blockIdx.x * 4LL + warp;
     if (signal >= n) return;
@@ -140,33 +143,55 @@ __global__ void __launch_bounds__(128)
     }
 }
 
-// A block for each signal, and eight atoms for each thread. Row s of the basis holds every atom's component along the
-// s-th orthonormal direction, so its columns at the chosen atoms are the rows of the Cholesky factor. The first
-// `near_rows` are in shared memory, and the others in `workspace`.
+// A step waits for memory more than it computes, so the speed is the number of signals whose bases fit on a
+// multiprocessor. Hence the first rows of a basis are in registers, 64 bytes of each row to a thread.
+constexpr int own_rows = 6, most_held = 64 / sizeof(Four);
+constexpr int warps = (fours + 32 * most_held - 1) / (32 * most_held), held = (fours + 32 * warps - 1) / (32 * warps);
+
+// An atom, with its column of the rows that are in registers.
+struct alignas(16) Leader {
+    Candidate candidate;
+    T entries[own_rows];
+};
+
+struct alignas(16) Step {
+    Leader leader;
+    T inverse_pivot, weight;
+};
+
+__device__ __forceinline__ T part_of(const Four& four, int j) {
+    return j < 2 ? (j == 0 ? four.at[0] : four.at[1]) : (j == 2 ? four.at[2] : four.at[3]);
+}
+
+__device__ __forceinline__ T largest_in(const Four& four) {
+    return fmax(fmax(fabs(four.at[0]), fabs(four.at[1])), fmax(fabs(four.at[2]), fabs(four.at[3])));
+}
+
+// A block for each signal. Row s of the basis holds every atom's component along the s-th orthonormal direction, so
+// its columns at the chosen atoms are the rows of the Cholesky factor. After `own_rows` come `near_rows` in shared
+// memory, and the others in `workspace`. No step follows the last, so that needs no row.
 // All threads work out the same scalars from the same numbers, so they take the same branches.
-__global__ void __launch_bounds__((atoms + 255) / 256 * 32)
+__global__ void __launch_bounds__(32 * warps, warps < 12 ? 12 / warps : 1)
     orthogonal_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* gram,
                                int k, T goal, int near_rows, int* support, T* weights, T* residual_norm, int* steps,
                                int* endings, T* workspace, long long n) {
-    extern __shared__ Four shared_memory[];
-    constexpr int fours = atoms / 4, warps = (atoms + 255) / 256, held = 2;
-    T* const near = reinterpret_cast<T*>(shared_memory);
     // Odd and even steps take turns, so one barrier a step is enough.
-    const auto leaders = reinterpret_cast<Candidate(*)[warps]>(near + near_rows * atoms);
-    T* const partial_sums = reinterpret_cast<T*>(leaders + 2);
-    T* const projections = partial_sums + warps;
-    T* const inverse_pivots = projections + k;
-    T* const solution = inverse_pivots + k;
-    int* const chosen = reinterpret_cast<int*>(solution + k);
-    const int own = threadIdx.x, lane = own % 32, warp = own / 32;
+    __shared__ Leader leaders[2][warps];
+    __shared__ T partial_sums[warps];
+    extern __shared__ Four shared_memory[];
+    T* const near = reinterpret_cast<T*>(shared_memory);
+    Step* const record = reinterpret_cast<Step*>(near + near_rows * int(atoms));
+    const int own = threadIdx.x, lane = own % 32, warp = own / 32, first_far = own_rows + near_rows;
     const long long signal = blockIdx.x;
-    T* const far = workspace + signal * (k - near_rows) * atoms;
-    const auto row = [&](int s) { return s < near_rows ? near + s * atoms : far + (s - near_rows) * atoms; };
+    const auto far = [&](int s) { return workspace + (signal * (k - 1 - first_far) + (s - first_far)) * atoms; };
+    const auto row_in_memory = [&](int s) { return s < first_far ? near + (s - own_rows) * int(atoms) : far(s); };
+    const auto chosen = [&](int t) { return record[t].leader.candidate.atom; };
+    const auto projection_at = [&](int t) { return record[t].leader.candidate.correlation * record[t].inverse_pivot; };
 
     // A place past the last atom reads the first, and is never written or chosen.
     const auto is_inside = [&](int i) { return 32 * warps * (i + 1) <= fours || own + 32 * warps * i < fours; };
     const auto place = [&](int i) { return is_inside(i) ? own + 32 * warps * i : 0; };
-    Four c[held] = {};
+    Four c[held] = {}, rows[own_rows][held] = {};
 #pragma unroll
     for (int i = 0; i < held; ++i)
         if (is_inside(i)) c[i] = read_once(correlations + signal * atoms + 4 * place(i));
@@ -175,96 +200,148 @@ __global__ void __launch_bounds__((atoms + 255) / 256 * 32)
     const T noise = 16 * epsilon * sqrt(whole);
     int step = 0, ending = out_of_steps;
 
-    // Back-substitution by the first warp: solution @ factor = projections.
+    // Back-substitution by the first warp: weights @ factor = projections.
     const auto solve = [&] {
         __syncthreads();
         if (warp == 0 && step <= 32) {
             // A lane for each weight, so that only a shuffle lies between one and the next.
-            const bool is_used = lane < step;
-            const T *const own_row = row(is_used ? lane : 0), inverse_pivot = is_used ? inverse_pivots[lane] : 0;
-            T rest = is_used ? projections[lane] : 0;
+            const T inverse_pivot = lane < step ? record[lane].inverse_pivot : 0;
+            T rest = lane < step ? projection_at(lane) : 0;
+            const T* const own_row = lane < own_rows ? record[0].leader.entries + lane : row_in_memory(lane);
 #pragma unroll 4
             for (int t = step - 1; t > 0; --t) {
-                const T entry = lane < t ? own_row[chosen[t]] : 0;
-                rest -= entry * __shfl_sync(whole_warp, rest * inverse_pivot, t);
+                const int atom = chosen(t), column = lane < own_rows ? t * int(sizeof(Step) / sizeof(T)) : atom;
+                rest -= (lane < t ? own_row[column] : 0) * __shfl_sync(whole_warp, rest * inverse_pivot, t);
             }
-            if (is_used) solution[lane] = rest * inverse_pivot;
+            if (lane < step) record[lane].weight = rest * inverse_pivot;
         } else if (warp == 0) {
-            for (int s = lane; s < step; s += 32) solution[s] = projections[s];
+#pragma unroll 1
+            for (int s = lane; s < step; s += 32) record[s].weight = projection_at(s);
+#pragma unroll 1
             for (int t = step - 1; t > 0; --t) {
                 __syncwarp();
-                const T weight = solution[t] * inverse_pivots[t];
-                for (int s = lane; s < t; s += 32) solution[s] -= weight * row(s)[chosen[t]];
+                const T weight = record[t].weight * record[t].inverse_pivot;
+#pragma unroll 1
+                for (int s = lane; s < t; s += 32)
+                    record[s].weight -=
+                        weight * (s < own_rows ? record[t].leader.entries[s] : row_in_memory(s)[chosen(t)]);
             }
             __syncwarp();
-            for (int s = lane; s < step; s += 32) solution[s] *= inverse_pivots[s];
+#pragma unroll 1
+            for (int s = lane; s < step; s += 32) record[s].weight *= record[s].inverse_pivot;
         }
         __syncthreads();
     };
 
-    while (step < k && ending == out_of_steps) {
-        Candidate best{0, 0};
+    // The best four of each warp first, and then its best atom.
+    const auto find_leader = [&] {
+        Candidate best_four{0, place(0)};
 #pragma unroll
-        for (int j = 0; j < 4 * held; ++j)
-            if (fabs(c[j / 4].at[j % 4]) > fabs(best.correlation))
-                best = {c[j / 4].at[j % 4], 4 * place(j / 4) + j % 4};
-        best = best_in_warp(best);
-        if (lane == 0) leaders[step % 2][warp] = best;
+        for (int i = 0; i < held; ++i)
+            if (const T size = largest_in(c[i]); size > best_four.correlation) best_four = {size, own + 32 * warps * i};
+        best_four = best_in_warp(best_four);
+        Leader* const rivals = leaders[step & 1];
+#pragma unroll
+        for (int i = 0; i < held; ++i) {
+            if (own + 32 * warps * i != best_four.atom) continue;
+            const T size = best_four.correlation;
+            int j = 3;
+#pragma unroll
+            for (int earlier = 2; earlier >= 0; --earlier) j = fabs(c[i].at[earlier]) == size ? earlier : j;
+            Leader leader{{copysign(size, part_of(c[i], j)), 4 * best_four.atom + j}};
+#pragma unroll
+            for (int s = 0; s < own_rows; ++s) leader.entries[s] = part_of(rows[s][i], j);
+            rivals[warp] = leader;
+        }
         __syncthreads();
-        best = best_in_warp(leaders[step % 2][lane % warps]);
+        const Candidate best = warps <= 2 ? better(rivals[0].candidate, rivals[warps - 1].candidate)
+                                          : best_in_warp(rivals[lane % warps].candidate);
+        Leader leader = rivals[unsigned(best.atom) / 128 % warps];
+        leader.candidate = best;
+        return leader;
+    };
 
+    // Makes the leader's row, and takes its direction out of the correlations. That leaves only rounding of its own,
+    // and if that should ever win, its pivot is 0. `filled` counts the rows in registers, and is known while compiling.
+    const auto add_row = [&](const Leader& leader, int filled) {
+        const T* const overlaps = gram + leader.candidate.atom * int(atoms);
         Four fresh[held], known[held] = {};
 #pragma unroll
-        for (int i = 0; i < held; ++i) fresh[i] = reinterpret_cast<const Four*>(gram + best.atom * atoms)[place(i)];
-        T squared_pivot = gram[best.atom * atoms + best.atom], explained = 0;
-        // No step follows the last, so that needs no row of its own.
-        const bool is_last = step + 1 == k;
-        const auto project_on = [&](const T* rows, int count) {
-#pragma unroll 4
-            for (int s = 0; s < count; ++s) {
-                const T entry = rows[s * int(atoms) + best.atom];
-                explained += entry * entry;
+        for (int i = 0; i < held; ++i) fresh[i] = reinterpret_cast<const Four*>(overlaps)[place(i)];
+        T squared_pivot = overlaps[leader.candidate.atom], explained = 0;
+        const auto project = [&](T entry, const Four(&components)[held]) {
+            explained += entry * entry;
 #pragma unroll
-                for (int i = 0; i < held && !is_last; ++i) {
-                    const Four components = reinterpret_cast<const Four*>(rows)[s * fours + place(i)];
+            for (int j = 0; j < 4 * held; ++j) known[j / 4].at[j % 4] += entry * components[j / 4].at[j % 4];
+        };
+        const auto project_on = [&](const T* row, int count) {
+#pragma unroll 1
+            for (int s = 0; s < count; ++s, row += atoms) {
+                Four components[held];
 #pragma unroll
-                    for (int j = 0; j < 4; ++j) known[i].at[j] += entry * components.at[j];
-                }
+                for (int i = 0; i < held; ++i) components[i] = reinterpret_cast<const Four*>(row)[place(i)];
+                project(row[leader.candidate.atom], components);
             }
         };
-        project_on(near, min(step, near_rows));
-        project_on(far, step - near_rows);
+        if (filled == own_rows) {
+            project_on(near, min(step - own_rows, near_rows));
+            if (step > first_far) project_on(far(first_far), step - first_far);
+        }
+#pragma unroll
+        for (int s = 0; s < own_rows; ++s)
+            if (s < filled) project(leader.entries[s], rows[s]);
         squared_pivot -= explained;
-        if (!(fabs(best.correlation) > noise && squared_pivot > 8 * (step + 1) * epsilon)) {
+
+        const T inverse_pivot = rsqrt(squared_pivot), projection = leader.candidate.correlation * inverse_pivot;
+#pragma unroll
+        for (int j = 0; j < 4 * held; ++j) {
+            T& component = fresh[j / 4].at[j % 4];
+            component = is_inside(j / 4) ? (component - known[j / 4].at[j % 4]) * inverse_pivot : 0;
+            c[j / 4].at[j % 4] -= projection * component;
+        }
+#pragma unroll
+        for (int i = 0; i < held; ++i) {
+            if (filled < own_rows)
+                rows[filled][i] = fresh[i];
+            else if (is_inside(i) && step < first_far)
+                reinterpret_cast<Four*>(near + (step - own_rows) * int(atoms))[place(i)] = fresh[i];
+        }
+        if (filled == own_rows && step >= first_far && step + 1 < k) {
+#pragma unroll
+            for (int i = 0; i < held; ++i)
+                if (is_inside(i)) reinterpret_cast<Four*>(far(step))[place(i)] = fresh[i];
+        }
+        return inverse_pivot;
+    };
+
+    while (step < k && ending == out_of_steps) {
+        const Leader leader = find_leader();
+        T inverse_pivot = 0;
+        if (step >= own_rows) {
+            inverse_pivot = add_row(leader, own_rows);
+        } else {
+#pragma unroll
+            for (int s = 0; s < own_rows; ++s)
+                if (s == step) inverse_pivot = add_row(leader, s);
+        }
+        if (!(fabs(leader.candidate.correlation) > noise &&
+              inverse_pivot * inverse_pivot * 8 * epsilon * (step + 1) < 1)) {
             ending = stalled;
             break;
         }
-
-        const T inverse_pivot = rsqrt(squared_pivot), projection = best.correlation * inverse_pivot;
-#pragma unroll
-        for (int i = 0; i < held; ++i) {
-            if (is_last || !is_inside(i)) continue;
-#pragma unroll
-            for (int j = 0; j < 4; ++j) {
-                fresh[i].at[j] = (fresh[i].at[j] - known[i].at[j]) * inverse_pivot;
-                c[i].at[j] = 4 * place(i) + j == best.atom ? taken() : c[i].at[j] - projection * fresh[i].at[j];
-            }
-            reinterpret_cast<Four*>(row(step))[place(i)] = fresh[i];
-        }
-        if (own == 0) {
-            chosen[step] = best.atom;
-            projections[step] = projection;
-            inverse_pivots[step] = inverse_pivot;
-        }
+        if (own == 0) record[step] = {leader, inverse_pivot};
         ++step;
 
+        const T projection = leader.candidate.correlation * inverse_pivot;
         left -= projection * projection;
         if (is_doubtful(left, measured, whole)) {
             solve();
             T squares = 0;
+#pragma unroll 1
             for (int j = own; j < length; j += 32 * warps) {
                 T r = signals[signal * length + j];
-                for (int s = 0; s < step; ++s) r -= solution[s] * unit[chosen[s] * length + j];
+#pragma unroll 4
+                for (int s = 0; s < step; ++s) r -= record[s].weight * unit[chosen(s) * length + j];
                 squares += r * r;
             }
             squares = sum_in_warp(squares);
@@ -278,9 +355,10 @@ __global__ void __launch_bounds__((atoms + 255) / 256 * 32)
     }
 
     solve();
+#pragma unroll 1
     for (int s = own; s < step; s += 32 * warps) {
-        support[signal * k + s] = chosen[s];
-        weights[signal * k + s] = solution[s];
+        support[signal * k + s] = chosen(s);
+        weights[signal * k + s] = record[s].weight;
     }
     if (own == 0) {
         residual_norm[signal] = sqrt(left);
