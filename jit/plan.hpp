@@ -138,6 +138,7 @@ struct Plan {
     std::vector<int> outputs;
     // The buffer of the Fault, if any kernel has a check or a loop that can be stopped.
     int fault = -1;
+    bool has_checks = false;
 };
 
 // `inputs` has an entry for each argument position.

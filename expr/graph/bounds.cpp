@@ -30,6 +30,7 @@ Bounds exact_bounds(NodeRef node, int depth) {
     case Op::View:
     case Op::Reshape:
     case Op::Gather:
+    case Op::Guarded:
     case Op::Cast: return is_inexact(node->inputs[0]->dtype) ? any : of(0);
     case Op::Add:
     case Op::Subtract:

@@ -252,6 +252,7 @@ void Lowering::make_stoppable(int loop) {
 }
 
 Id Lowering::check(NodeRef node, const Index& index) {
+    storage_.plan.has_checks = true;
     Id fault = operand(node, 1, index);
     if (ir[fault].spread == Spread::Lane) fault = ir.expression("bool", "$0 & $1", {fault, ir.is_real(ir[fault].left)});
     ir.add({.kind = Kind::Ordered,

@@ -48,7 +48,7 @@ public:
                 fail(ErrorKind::Value, "output {} shares its memory with another, so one would overwrite the other", i);
             const int buffer = plan_.outputs[i];
             // A failed check must leave them as they were.
-            if (plan_.fault < 0 && is_aligned(out) && !plan_.buffers[buffer].swapped &&
+            if (!plan_.has_checks && is_aligned(out) && !plan_.buffers[buffer].swapped &&
                 plan_.buffers[buffer].start == jit::Buffer::Start::Unset && own_.trace_.extra_leaves.empty() &&
                 std::ranges::none_of(leaves_, overlaps))
                 buffers_[buffer].data = out.data;
