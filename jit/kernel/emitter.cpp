@@ -419,8 +419,9 @@ std::string emit(const std::vector<Part>& parts, const Target& target, std::vect
                               "namespace kiln::prelude {\n";
     if (target.gpu)
         return start + fmt::format(
-                           "extern \"C\" __global__ void __launch_bounds__(block) kernel({}) {{\n"
+                           "extern \"C\" __global__ void __launch_bounds__(block{}) kernel({}) {{\n"
                            "    auto unit = team_number();\n{}{}}}\n}}\n",
+                           first.layout.least_blocks ? fmt::format(", {}", first.layout.least_blocks) : "",
                            expr::join(parameters), hints, body);
     return start + fmt::format(
                        "extern \"C\" void kernel(const Slot* arguments, i64 first, i64 last) {{\n{}"

@@ -82,6 +82,8 @@ struct Layout {
     bool whole_packs = false;
     // Threads past the end stay, to take part in what their team does.
     bool has_idle_threads = false;
+    // The blocks that must fit on a multiprocessor, which limits their registers; or 0.
+    int least_blocks = 0;
 
     int lanes() const { return pack * packs; }
     std::int64_t tile() const { return std::int64_t{lanes()} * team; }

@@ -152,8 +152,10 @@ private:
         const bool has_a_row_each =
             group_.roots[0].kind == Root::Kind::Store &&
             expr::element_count(axes_between(group_.domain, best_->schedule.unrolled_from, rank)) >= 4;
-        if (length == 1 || (!profile.draws && (profile.has_user_loop || starved || small || has_a_row_each)))
-            return use(map_layout(1, 1, length));
+        if (length == 1 || (!profile.draws && (profile.has_user_loop || starved || small || has_a_row_each))) {
+            use(map_layout(1, 1, length));
+            return narrow_indices();
+        }
         // Atomics cost by the sector, so neighbouring threads take neighbouring items.
         if (group_.roots[0].kind == Root::Kind::Scatter && !profile.draws) return use(map_layout(1, 4, length));
         const int pack = best_->text_cost > heavy ? 4 : best_->best_pack();
@@ -162,6 +164,12 @@ private:
         // On a long walk, more lanes share each load of what they all read.
         const bool walks_far = group_.roots[0].kind == Root::Kind::Pieces && best_->text_cost < heavy / 2 &&
                                length >= 8192 && storage_.survey[group_.roots[0].node].is_cached;
+        // A test for the end of the row would stand between a loop's loads, so that only one was under way at a time.
+        if (best_->vectorised && !walks_far && !best_->loads_in_loops.empty() && length % pack == 0) {
+            Layout layout = best_->schedule.layout;
+            layout.whole_packs = true;
+            use(layout);
+        }
         if ((best_->vectorised && !walks_far) || draws) return;
         // Accesses that cannot be wide are coalesced instead, by spreading each thread's lanes across the block.
         use(map_layout(1, walks_far ? 8 : std::min(pack, 8), length));
@@ -206,6 +214,15 @@ private:
             auto trial = attempt(schedule);
             if (!trial->divides_per_lane) best_ = std::move(trial);
         }
+    }
+
+    // A column that is found by subtracting its row's start may need 64 bits on the way, and then divides slowly.
+    void narrow_indices() {
+        Schedule schedule = best_->schedule;
+        if (!best_->lowered.ir.wide || schedule.unrolled_from < schedule.lanes_from + 2) return;
+        schedule.lanes_from = schedule.unrolled_from - 1;
+        if (columns(schedule) < 4 * schedule.layout.tile()) return;
+        if (auto trial = attempt(schedule); !trial->lowered.ir.wide) best_ = std::move(trial);
     }
 
     // Gives each thread several rows, if neighbouring rows read some of the same elements.
@@ -294,7 +311,6 @@ private:
         const std::int64_t length = group_.domain[group_.axis];
         Schedule schedule{.lanes_from = group_.axis, .unrolled_from = group_.domain.size()};
         if (target_.gpu) {
-            // One warp scans the totals of each pack of each warp, so there are at most 32 of those.
             const int team = power_of_two(expr::ceil_div(length, 16), 32, 256);
             schedule.layout = {.pack = 4,
                                .packs = power_of_two(expr::ceil_div(length, 4LL * team), 1, 4),
@@ -305,6 +321,10 @@ private:
             schedule.layout = {.pack = power_of_two(length, 64, 2048)};
         }
         best_ = attempt(schedule);
+        // A tile is idle while it looks back, so where memory is the limit there should be few and large ones.
+        const bool is_light = best_->text_cost < 40 && best_->widest == 4 && best_->accesses <= 2;
+        if (target_.gpu && is_light && length >= 1 << 23)
+            use({.pack = 4, .packs = 8, .team = 512, .block = 512, .has_idle_threads = true, .least_blocks = 2});
     }
 
     std::string describe() const {

@@ -75,27 +75,36 @@ KILN_FN void fetch_ahead(const T* from, idx left) {
 template <class State>
 KILN_FN void publish(Chain chain, State state) {
     const Words<State> words(state);
+    u64* const to = chain.words + chain.tile * words.count;
+    const auto stamped = [&](int i) { return u64(chain.stamp) << 32 | words.items[i % words.count]; };
+    if constexpr (words.count == 1)
+        asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(to), "l"(stamped(0)) : "memory");
     KILN_UNROLL
-    for (int i = 0; i < words.count; ++i)
-        asm volatile("st.relaxed.gpu.global.u64 [%0], %1;" ::"l"(chain.words + chain.tile * words.count + i),
-                     "l"(u64(chain.stamp) << 32 | words.items[i])
+    for (int i = 0; i + 1 < words.count; i += 2)
+        asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(to + i), "l"(stamped(i)), "l"(stamped(i + 1))
                      : "memory");
 }
 
 template <class State>
 KILN_FN State await(Chain chain, idx tile) {
     Words<State> words;
+    static_assert(words.count == 1 || words.count % 2 == 0);
+    const u64* const from = chain.words + tile * words.count;
     for (bool ready = false; !ready;) {
+        u64 stamped[words.count];
+        if constexpr (words.count == 1)
+            asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];" : "=l"(stamped[0]) : "l"(from) : "memory");
+        KILN_UNROLL
+        for (int i = 0; i + 1 < words.count; i += 2)
+            asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+                         : "=l"(stamped[i]), "=l"(stamped[i + 1])
+                         : "l"(from + i)
+                         : "memory");
         ready = true;
         KILN_UNROLL
         for (int i = 0; i < words.count; ++i) {
-            u64 word;
-            asm volatile("ld.relaxed.gpu.global.u64 %0, [%1];"
-                         : "=l"(word)
-                         : "l"(chain.words + tile * words.count + i)
-                         : "memory");
-            words.items[i] = u32(word);
-            ready &= u32(word >> 32) == chain.stamp;
+            words.items[i] = u32(stamped[i]);
+            ready &= u32(stamped[i] >> 32) == chain.stamp;
         }
         if (!ready) __nanosleep(100);
     }
@@ -157,7 +166,8 @@ KILN_FN T scan_warp(T& value, T identity) {
 
 template <class R, class T, class Link>
 KILN_FN void scan_tile(T (&to)[lanes], const T (&items)[lanes], T identity, Link link) {
-    __shared__ T totals[warp];
+    constexpr int rounds = (packs * warps + warp - 1) / warp;
+    __shared__ T totals[rounds * warp];
     T within_warp[packs];
     KILN_LANES to[l] = l % pack == 0 ? items[l] : R::combine(to[l - 1], items[l]);
     KILN_UNROLL
@@ -167,13 +177,24 @@ KILN_FN void scan_tile(T (&to)[lanes], const T (&items)[lanes], T identity, Link
         if (threadIdx.x % warp == warp - 1) totals[p * warps + threadIdx.x / warp] = total;
     }
     __syncthreads();
-    T total = threadIdx.x % warp < packs * warps ? totals[threadIdx.x % warp] : identity;
-    const T within_tile = scan_warp<R>(total, identity);
-    const auto before = look_back<R>(link, R::lift(from_thread(total, warp - 1), 0), R::lift(identity, 0));
-    const T starts = R::result(R::merge(before, R::lift(within_tile, 0)));
+    // Each warp scans all those totals, a few to each thread.
+    T starts[rounds], own = identity;
+    KILN_UNROLL
+    for (int r = 0; r < rounds; ++r) {
+        const u32 place = r * warp + threadIdx.x % warp;
+        T total = place < packs * warps ? totals[place] : identity;
+        starts[r] = scan_warp<R>(total, identity);
+        total = from_thread(total, warp - 1);
+        if (r > 0) starts[r] = R::combine(own, starts[r]);
+        own = r > 0 ? R::combine(own, total) : total;
+    }
+    const auto before = look_back<R>(link, R::lift(own, 0), R::lift(identity, 0));
+    KILN_UNROLL
+    for (int r = 0; r < rounds; ++r) starts[r] = R::result(R::merge(before, R::lift(starts[r], 0)));
     KILN_UNROLL
     for (int p = 0; p < packs; ++p)
-        within_warp[p] = R::combine(from_thread(starts, p * warps + threadIdx.x / warp), within_warp[p]);
+        within_warp[p] =
+            R::combine(from_thread(starts[p * warps / warp], p * warps + threadIdx.x / warp), within_warp[p]);
     KILN_LANES to[l] = R::combine(within_warp[l / pack], to[l]);
     __syncthreads();
 }

@@ -87,3 +87,20 @@ def test_square_roots_are_rounded_correctly(compiling_device):
     x = np.arange(0, 2**32, 1021, dtype=np.uint32).view(np.float32)
     with np.errstate(invalid="ignore"):
         np.testing.assert_array_equal(kiln.eval("sqrt(x)", x=x, device=compiling_device), np.sqrt(x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64", "uint64"])
+@pytest.mark.parametrize("shape", [(700, 1), (301, 2), (77, 20), (9, 64), (5, 65), (3, 1000), (4096,), (2, 4097)])
+def test_rows_are_sorted_stably_at_any_length(shape, dtype, compiling_device):
+    ends = [np.nan, -np.nan, np.inf, -np.inf, -0.0] if "float" in dtype else [np.iinfo(dtype).min, np.iinfo(dtype).max]
+    x = rng.choice(np.concatenate((np.arange(-20, 20).astype(dtype), np.array(ends, dtype))), shape)
+    values, order = kiln.eval("sort(x), argsort(x)", x=x, device=compiling_device)
+    np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
+    np.testing.assert_array_equal(values, np.sort(x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_long_scan_in_large_tiles(dtype, compiling_device):
+    x = rng.integers(-9, 10, (2, 2**24 + 70_001)).astype(dtype)
+    found = kiln.eval(f"cumsum(x, 1, dtype={dtype})", x=x, device=compiling_device)
+    np.testing.assert_array_equal(found, np.cumsum(x, 1, dtype))
