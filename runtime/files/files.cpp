@@ -11,6 +11,7 @@
 #include <list>
 #include <random>
 #include <set>
+#include <thread>
 
 #include "expr/limits.hpp"
 #include "runtime/files/mapping.hpp"
@@ -61,7 +62,11 @@ void Draft::start_writing_out() const {
 
 void Draft::publish() const {
     if (fs::exists(place_)) fs::permissions(path, fs::status(place_).permissions());
+    // Freeing a large file takes milliseconds, and falls to whoever closes it last.
+    std::ifstream replaced;
+    if (fs::is_regular_file(place_) && fs::file_size(place_) >= 1 << 20) replaced.open(place_);
     fs::rename(path, place_);
+    if (replaced.is_open()) std::thread([](std::ifstream) {}, std::move(replaced)).detach();
 }
 
 std::ifstream open_to_read(const fs::path& path) {
