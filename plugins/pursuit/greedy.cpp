@@ -63,10 +63,18 @@ std::int64_t elements_per_signal(const Job& job, const Dictionary& dictionary, c
     return std::max(least, has_kernel ? far_rows * atoms : room * dictionary.length);
 }
 
+Value correlations_of(Job& job, const Dictionary& dictionary, const Signals& batch) {
+    if (!dictionary.has_gram()) return {};
+    // The compiler gives tensor cores sums of at most 1,024 terms.
+    const bool by_halves =
+        job.splits_products(batch.count(), dictionary.atoms, dictionary.length) && dictionary.length <= 336;
+    return job(greedy_file, by_halves ? "correlate_by_halves" : "correlate", batch.rows, batch.energy,
+               dictionary.normalised["unit"]);
+}
+
 // Each signal's `support` and `weights`, by step.
 Value take_steps(Job& job, const Dictionary& dictionary, const Signals& batch, const Greedy& how, std::int64_t room) {
-    const Value &atoms = dictionary.normalised, unit = atoms["unit"];
-    const Value correlations = dictionary.has_gram() ? job(greedy_file, "correlate", batch.rows, unit) : Value();
+    const Value &atoms = dictionary.normalised, correlations = correlations_of(job, dictionary, batch);
     const double tol = how.tol.is_none() ? never : how.tol.as_float();
     if (how.is_orthogonal)
         return job(greedy_file, "omp", batch.rows, batch.energy, atoms, correlations, room, tol,

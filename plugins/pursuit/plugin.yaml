@@ -11,6 +11,7 @@ kernels:
       energy: T[n]
       unit: T[atoms, length]
       correlations: T[n, atoms]
+      scales: T[n]
       gram: T[atoms, atoms]
       k: int32
       goal: T
@@ -38,6 +39,7 @@ kernels:
       energy: T[n]
       unit: T[atoms, length]
       correlations: T[n, atoms]
+      scales: T[n]
       gram: T[atoms, atoms]
       k: int32
       goal: T

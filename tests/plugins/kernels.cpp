@@ -5,10 +5,10 @@
 TEST_CASE("the plugins' tuned forms give their known answers", "[device]") {
     const auto [formula, expected] = GENERATE(table<std::string, double>({
         {"u = eye(32, dtype=float32)\ny = 3 * u[:2] + u[5]\n"
-         "sum(pursuit._matching_pursuit_by_gram(y, sum(y * y, 1), u, y, u, 2, -1.0, -1.0, True)[1])",
+         "sum(pursuit._matching_pursuit_by_gram(y, sum(y * y, 1), u, y, ones(2, y.dtype), u, 2, -1.0, -1.0, True)[1])",
          8},
         {"u = eye(32)\ny = 3 * u[:2] + u[5]\n"
-         "sum(pursuit._orthogonal_pursuit_by_gram(y, sum(y * y, 1), u, y, u, 2, -1.0, 0)[1])",
+         "sum(pursuit._orthogonal_pursuit_by_gram(y, sum(y * y, 1), u, y, ones(2, y.dtype), u, 2, -1.0, 0)[1])",
          8},
         {"z, t = ones((2, 8), float32), ones(2, float32)\n"
          "sum(pursuit._fista_update_in_parts(z, z, 0 * z, z, t, t > 0, t, pursuit.soft, 1.0, 0.5)[0])",

@@ -73,7 +73,7 @@ def test_omp_on_digits(dtype, code):
 
 @pytest.mark.parametrize("op", ["mp", "omp"])
 def test_a_large_batch_of_planted_codes(op, code):
-    """Large enough for several batches on a CPU, and for TF32 parts on a GPU."""
+    """Large enough for several batches on a CPU, and for float16 parts on a GPU."""
     unit, planted = unit_rows(rng.normal(size=(1001, 255))), np.zeros((2203, 1001))
     for row in planted:
         row[rng.choice(1001, 5, replace=False)] = rng.choice([-1, 1], 5) * rng.uniform(1, 2, 5)
@@ -107,7 +107,7 @@ def test_a_dictionary_too_large_for_its_gram_matrix(code):
 )
 def test_a_kernel_agrees_with_its_definition(name, options, tuning, compiling_device):
     unit, signals = np.vstack((UNIT, UNIT[:9], np.zeros(40))), np.vstack((SIGNALS[:35], UNIT[3], np.zeros(40)))
-    arguments = f"y, sum(y * y, 1), u, y @ u.T, u @ u.T, {options}, {tuning}"
+    arguments = f"y, sum(y * y, 1), u, 4 * y @ u.T, full(len(y), 0.25), u @ u.T, {options}, {tuning}"
     tuned = kiln.Function(f"lambda y, u: pursuit._{name}_by_gram({arguments})")
     plain = kiln.Function(f"lambda y, u: pursuit._{name}(y, sum(y * y, 1), u, {options})")
     assert "raw kernel" in str(tuned.explain(signals, unit, device=compiling_device).steps)
@@ -126,6 +126,14 @@ def test_omp_recovers_codes_wherever_its_basis_is_kept(atoms, k, dtype, code):
         row[rng.choice(atoms, k, replace=False)] = rng.choice([-1, 1], k) * rng.uniform(1, 2, k)
     codes, _, _ = code("omp", unit.astype(dtype), (planted @ unit).astype(dtype), k=k)
     np.testing.assert_allclose(codes, planted, atol=1e-5 if dtype == "float32" else 1e-12)
+
+
+def test_correlations_by_halves_keep_float32s_accuracy_at_any_scale(compiling_device):
+    sizes = np.append(10.0 ** rng.uniform(-20, 17, 2202), 0)[:, None]
+    signals, unit = np.float32(rng.normal(size=(2203, 255)) * sizes), np.float32(unit_rows(rng.normal(size=(992, 255))))
+    correlate = kiln.Function.from_file(ROOT / "plugins/pursuit/greedy.kiln", "correlate_by_halves")
+    scaled, scales = map(np.float64, correlate(signals, (signals**2).sum(1), unit, device=compiling_device))
+    assert np.all(abs(scaled * scales[:, None] - np.float64(signals) @ np.float64(unit.T)) <= 16 * 3e-7 * sizes)
 
 
 def test_atoms_need_not_have_unit_length(code):

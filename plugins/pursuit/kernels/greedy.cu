@@ -1,6 +1,5 @@
 // Matching pursuit and orthogonal matching pursuit on correlations and the Gram matrix; functions.kiln defines both.
-// `atoms` is a multiple of 32. An atom that may not be chosen again has NaN for its correlation, which wins no
-// comparison.
+// `atoms` is a multiple of 32.
 
 constexpr unsigned whole_warp = ~0U;
 constexpr int fours = atoms / 4;
@@ -16,13 +15,15 @@ struct Candidate {
     int atom;
 };
 
+// The correlation of an atom that may not be chosen again, which wins no comparison.
 __device__ __forceinline__ T taken() { return T(__int_as_float(0x7fc00000)); }
 
 // Leaves the caches to the Gram matrix.
-__device__ __forceinline__ Four read_once(const T* from) {
+__device__ __forceinline__ Four read_once(const T* from, T scale) {
     Four four;
     for (int i = 0; i < sizeof four / 16; ++i)
         reinterpret_cast<uint4*>(&four)[i] = __ldcs(reinterpret_cast<const uint4*>(from) + i);
+    for (T& number : four.at) number *= scale;
     return four;
 }
 
@@ -61,9 +62,9 @@ __device__ __forceinline__ T sum_in_warp(T own) {
 // A warp for each signal, with the correlations in its registers. The residual is in shared memory, and catches up
 // with the steps only when it is needed.
 __global__ void __launch_bounds__(128)
-    matching_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* gram,
-                             int k, T goal, T min_abs, bool reselect, int* support, T* weights, T* residual_norm,
-                             int* steps, int* endings, long long n) {
+    matching_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* scales,
+                             const T* gram, int k, T goal, T min_abs, bool reselect, int* support, T* weights,
+                             T* residual_norm, int* steps, int* endings, long long n) {
     extern __shared__ Four shared_memory[];
     constexpr int held = (fours + 31) / 32;
     const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
@@ -78,7 +79,7 @@ __global__ void __launch_bounds__(128)
     for (int i = 0; i < held; ++i) {
         c[i] = Four{};
         if (i < fours / 32 || 32 * i + lane < fours)
-            c[i] = read_once(correlations + signal * atoms + 4 * (32 * i + lane));
+            c[i] = read_once(correlations + signal * atoms + 4 * (32 * i + lane), scales[signal]);
     }
 
     const T whole = energy[signal];
@@ -172,9 +173,9 @@ __device__ __forceinline__ T largest_in(const Four& four) {
 // memory, and the others in `workspace`. No step follows the last, so that needs no row.
 // All threads work out the same scalars from the same numbers, so they take the same branches.
 __global__ void __launch_bounds__(32 * warps, warps < 12 ? 12 / warps : 1)
-    orthogonal_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* gram,
-                               int k, T goal, int near_rows, int* support, T* weights, T* residual_norm, int* steps,
-                               int* endings, T* workspace, long long n) {
+    orthogonal_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* scales,
+                               const T* gram, int k, T goal, int near_rows, int* support, T* weights, T* residual_norm,
+                               int* steps, int* endings, T* workspace, long long n) {
     // Odd and even steps take turns, so one barrier a step is enough.
     __shared__ Leader leaders[2][warps];
     __shared__ T partial_sums[warps];
@@ -194,7 +195,7 @@ __global__ void __launch_bounds__(32 * warps, warps < 12 ? 12 / warps : 1)
     Four c[held] = {}, rows[own_rows][held] = {};
 #pragma unroll
     for (int i = 0; i < held; ++i)
-        if (is_inside(i)) c[i] = read_once(correlations + signal * atoms + 4 * place(i));
+        if (is_inside(i)) c[i] = read_once(correlations + signal * atoms + 4 * place(i), scales[signal]);
     const T whole = energy[signal];
     T left = whole, measured = whole;
     const T noise = 16 * epsilon * sqrt(whole);
@@ -265,17 +266,17 @@ __global__ void __launch_bounds__(32 * warps, warps < 12 ? 12 / warps : 1)
     // and if that should ever win, its pivot is 0. `filled` counts the rows in registers, and is known while compiling.
     const auto add_row = [&](const Leader& leader, int filled) {
         const T* const overlaps = gram + leader.candidate.atom * int(atoms);
-        Four fresh[held], known[held] = {};
+        Four fresh[held];
 #pragma unroll
         for (int i = 0; i < held; ++i) fresh[i] = reinterpret_cast<const Four*>(overlaps)[place(i)];
         T squared_pivot = overlaps[leader.candidate.atom], explained = 0;
         const auto project = [&](T entry, const Four(&components)[held]) {
             explained += entry * entry;
 #pragma unroll
-            for (int j = 0; j < 4 * held; ++j) known[j / 4].at[j % 4] += entry * components[j / 4].at[j % 4];
+            for (int j = 0; j < 4 * held; ++j) fresh[j / 4].at[j % 4] -= entry * components[j / 4].at[j % 4];
         };
         const auto project_on = [&](const T* row, int count) {
-#pragma unroll 1
+#pragma unroll 2
             for (int s = 0; s < count; ++s, row += atoms) {
                 Four components[held];
 #pragma unroll
@@ -296,7 +297,7 @@ __global__ void __launch_bounds__(32 * warps, warps < 12 ? 12 / warps : 1)
 #pragma unroll
         for (int j = 0; j < 4 * held; ++j) {
             T& component = fresh[j / 4].at[j % 4];
-            component = is_inside(j / 4) ? (component - known[j / 4].at[j % 4]) * inverse_pivot : 0;
+            component = is_inside(j / 4) ? component * inverse_pivot : 0;
             c[j / 4].at[j % 4] -= projection * component;
         }
 #pragma unroll

@@ -12,8 +12,8 @@ INLINE const Chunk* chunks_of(const T* row) { return reinterpret_cast<const Chun
 
 // The correlations of one residual, with the largest magnitude at each place in a chunk.
 struct Correlations {
-    INLINE explicit Correlations(const T* row) {
-        for (int i = 0; i < chunks; ++i) set(i, chunks_of(row)[i], largest);
+    INLINE Correlations(const T* row, T scale) {
+        for (int i = 0; i < chunks; ++i) set(i, scale * chunks_of(row)[i], largest);
     }
     INLINE T& operator[](int atom) { return values[atom]; }
     INLINE Chunk& chunk(int i) { return reinterpret_cast<Chunk*>(values)[i]; }
@@ -64,14 +64,14 @@ struct Residual {
     T values[length], energy = 0, mean_abs = 0;
 };
 
-void matching_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* gram,
+void matching_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* scales, const T* gram,
                               int k, T goal, T min_abs, bool reselect, int* all_support, T* all_weights,
                               T* residual_norm, int* steps, int* endings, long long n, long long first,
                               long long last) {
     for (long long signal = first; signal < last; ++signal) {
         int* const support = all_support + signal * k;
         T* const weights = all_weights + signal * k;
-        Correlations c(correlations + signal * atoms);
+        Correlations c(correlations + signal * atoms, scales[signal]);
         Residual residual;
         residual.start(signals + signal * length);
         T left = residual.energy = energy[signal];
@@ -101,7 +101,7 @@ void matching_pursuit_by_gram(const T* signals, const T* energy, const T* unit, 
     }
 }
 
-void orthogonal_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* gram,
+void orthogonal_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* scales, const T* gram,
                                 int k, T goal, int, int* all_support, T* all_weights, T* residual_norm, int* steps,
                                 int* endings, T*, long long n, long long first, long long last) {
     // Each chunk of atoms has its k rows of the basis together, so that a step reads them in order.
@@ -113,7 +113,7 @@ void orthogonal_pursuit_by_gram(const T* signals, const T* energy, const T* unit
     for (long long signal = first; signal < last; ++signal) {
         int* const support = all_support + signal * k;
         T* const weights = all_weights + signal * k;
-        Correlations c(correlations + signal * atoms);
+        Correlations c(correlations + signal * atoms, scales[signal]);
         Residual residual;
         T left = residual.energy = energy[signal];
         const T noise = 16 * epsilon * sqrt(left);
