@@ -152,9 +152,13 @@ public:
         const auto function = static_cast<CUfunction>(kernel.entry);
         const auto &blocks = launch.more_blocks, &threads = launch.more_threads;
         if (launch.count * blocks[0] * blocks[1] == 0) return;
-        if (launch.shared_bytes > 0)
+        // The limit is the function's, so another thread must not lower it before this launch.
+        std::unique_lock lock(shared_memory_mutex_, std::defer_lock);
+        if (launch.shared_bytes > 0) {
+            lock.lock();
             KILN_CU(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                     int(launch.shared_bytes));
+        }
         const CUresult result =
             KILN_DRIVER(cuLaunchKernel)(function, launch.count, blocks[0], blocks[1], launch.size, threads[0],
                                         threads[1], launch.shared_bytes, queue(), nullptr, block.data());
@@ -232,7 +236,7 @@ private:
     CudaLibraries libraries_;
     Downloads downloads_;
     Uploads uploads_;
-    std::mutex urgent_mutex_;
+    std::mutex shared_memory_mutex_, urgent_mutex_;
     CUstream urgent_stream_ = nullptr;
     void* urgent_word_ = nullptr;
 };
