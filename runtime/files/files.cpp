@@ -61,12 +61,17 @@ void Draft::start_writing_out() const {
 }
 
 void Draft::publish() const {
-    if (fs::exists(place_)) fs::permissions(path, fs::status(place_).permissions());
+    const fs::file_status old = fs::status(place_);
+    if (fs::exists(old)) fs::permissions(path, old.permissions());
     // Freeing a large file takes milliseconds, and falls to whoever closes it last.
     std::ifstream replaced;
-    if (fs::is_regular_file(place_) && fs::file_size(place_) >= 1 << 20) replaced.open(place_);
+    if (fs::is_regular_file(old) && fs::file_size(place_) >= 1 << 20) replaced.open(place_);
     fs::rename(path, place_);
-    if (replaced.is_open()) std::thread([](std::ifstream) {}, std::move(replaced)).detach();
+    try {
+        if (replaced.is_open()) std::thread([](std::ifstream) {}, std::move(replaced)).detach();
+    } catch (const std::system_error&) {
+        // The file is saved all the same, and this thread has freed the old one.
+    }
 }
 
 std::ifstream open_to_read(const fs::path& path) {
