@@ -144,8 +144,8 @@ __global__ void __launch_bounds__(128)
     }
 }
 
-// A step waits for memory more than it computes, so the speed is the number of signals whose bases fit on a
-// multiprocessor. Hence the first rows of a basis are in registers, 64 bytes of each row to a thread.
+// The first rows of a basis are in registers, 64 bytes of each row to a thread. That spares their loads, and fits more
+// signals on a multiprocessor.
 constexpr int own_rows = 6, most_held = 64 / sizeof(Four);
 constexpr int warps = (fours + 32 * most_held - 1) / (32 * most_held), held = (fours + 32 * warps - 1) / (32 * warps);
 

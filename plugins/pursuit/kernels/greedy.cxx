@@ -64,8 +64,8 @@ struct Residual {
     T values[length], energy = 0, mean_abs = 0;
 };
 
-void matching_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* scales, const T* gram,
-                              int k, T goal, T min_abs, bool reselect, int* all_support, T* all_weights,
+void matching_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* scales,
+                              const T* gram, int k, T goal, T min_abs, bool reselect, int* all_support, T* all_weights,
                               T* residual_norm, int* steps, int* endings, long long n, long long first,
                               long long last) {
     for (long long signal = first; signal < last; ++signal) {
@@ -101,9 +101,9 @@ void matching_pursuit_by_gram(const T* signals, const T* energy, const T* unit, 
     }
 }
 
-void orthogonal_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* scales, const T* gram,
-                                int k, T goal, int, int* all_support, T* all_weights, T* residual_norm, int* steps,
-                                int* endings, T*, long long n, long long first, long long last) {
+void orthogonal_pursuit_by_gram(const T* signals, const T* energy, const T* unit, const T* correlations, const T* scales,
+                                const T* gram, int k, T goal, int, int* all_support, T* all_weights, T* residual_norm,
+                                int* steps, int* endings, T*, long long n, long long first, long long last) {
     // Each chunk of atoms has its k rows of the basis together, so that a step reads them in order.
     T* const basis = static_cast<T*>(__builtin_alloca_with_align((k * atoms + 3 * k) * sizeof(T), 512));
     T *const projections = basis + k * atoms, *const inverse_pivots = projections + k, *const row = inverse_pivots + k;
