@@ -41,7 +41,8 @@ void Lowering::lower_map() {
     const std::int64_t rows = expr::element_count(outer), columns = expr::element_count(inner);
     // The kernel depends on these sizes anyway, and with them its compiler can join neighbouring accesses.
     if (storage_.target.gpu) ir.largest_literal = std::max(ir.largest_literal, expr::element_count(unrolled));
-    tiles_ = expr::ceil_div(columns, ir.layout.tile());
+    const std::int64_t width = schedule_.runs * ir.layout.tile();
+    tiles_ = expr::ceil_div(columns, width);
     profile.units = rows * tiles_;
 
     const Id unit = ir.index_value("idx(unit)", {}, profile.units);
@@ -53,7 +54,11 @@ void Lowering::lower_map() {
     if (rows > 1) schedule_.down_columns ? split_unit(tile_, row_, rows) : split_unit(row_, tile_, tiles_);
     Affine position = first_lane(tile_);
     const Id end = ir.size(columns, true);
-    if (rank_ != no_value && !ir.layout.has_idle_threads)
+    if (schedule_.runs > 1)
+        position = Affine::of(ir.index_value(fmt::format("smaller($0 * {}, $1) + $2", width),
+                                             {ir.value_of(tile_), ir.size(columns - width), rank_},
+                                             columns - width + ir.layout.team));
+    else if (rank_ != no_value && !ir.layout.has_idle_threads)
         ir.add(
             {.kind = Value::Kind::Statement, .code = "if ($0 >= $1) return", .operands = {ir.value_of(position), end}});
     if (ir.layout.lanes() > 1) position = ir.lanes_from(position, end, columns);
@@ -67,7 +72,7 @@ void Lowering::lower_map() {
             Affine::of(ir.scopes[ir.add_loop(0, ir.size(0), ir.size(length), 1, length, double(length))].counter);
     }
     if (stacked > 1) {
-        // The last stack overlaps the one before it, and writes the same values there.
+        // The last stack overlaps the one before it, as the last runs do, and writes the same values there.
         const std::int64_t last = domain[outer.size() - 1] - stacked;
         Affine& row = index[outer.size() - 1];
         row = Affine::of(
@@ -75,11 +80,16 @@ void Lowering::lower_map() {
     }
     for (int row = 0; row < stacked; ++row) {
         if (row > 0) ++index[outer.size() - 1].constant;
-        Shape step(unrolled.size());
-        do {
-            for (std::size_t axis = 0; axis < step.size(); ++axis) index[schedule_.unrolled_from + axis] = {step[axis]};
-            write_roots(index);
-        } while (expr::advance(step, unrolled));
+        for (int run = 0; run < schedule_.runs; ++run) {
+            Index at = index;
+            if (run > 0) at[outer.size()].constant += run * ir.layout.tile();
+            Shape step(unrolled.size());
+            do {
+                for (std::size_t axis = 0; axis < step.size(); ++axis)
+                    at[schedule_.unrolled_from + axis] = {step[axis]};
+                write_roots(at);
+            } while (expr::advance(step, unrolled));
+        }
     }
 }
 

@@ -17,6 +17,8 @@ struct Schedule {
     std::size_t unrolled_from = 0;
     // A unit takes this many neighbours along the axis before `lanes_from`.
     int stacked_rows = 1;
+    // Tiles side by side that a unit takes, with one lane to a thread. The rows must be as long as that.
+    int runs = 1;
     // Units that follow one another have the same columns, so that what those read stays in the cache.
     bool down_columns = false;
     // A team holds its whole row in its lanes.

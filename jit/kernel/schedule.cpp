@@ -231,11 +231,16 @@ private:
         if (schedule.lanes_from == 0 || group_.mode != Mode::Free || group_.roots[0].kind != Root::Kind::Store ||
             best_->text_cost > heavy || group_.domain[schedule.lanes_from - 1] < 64)
             return;
-        schedule.stacked_rows = 8;
+        // With few loads the stores are the limit, and they do better in longer runs.
+        const bool is_small = best_->accesses <= 6 && best_->widest == 4 &&
+                              schedule.lanes_from + 1 == group_.domain.size() && columns(schedule) >= 4096;
+        schedule.stacked_rows = is_small ? 3 : 8;
+        schedule.runs = is_small ? 2 : 1;
         const int block = target_.block ? target_.block : power_of_two(columns(schedule) / 4, 32, 256);
         schedule.layout = {.team = block, .block = block};
         auto trial = attempt(schedule);
-        if (trial->accesses < schedule.stacked_rows * best_->accesses * 9 / 10) best_ = std::move(trial);
+        if (trial->accesses < schedule.stacked_rows * schedule.runs * best_->accesses * 9 / 10)
+            best_ = std::move(trial);
     }
 
     // In a transposition, a warp of one row would read a sector for each element.

@@ -18,7 +18,9 @@ kernels:
     cuda:
       file: kernels/weighted_product.cu
       entry: weighted_pieces
-      when: "0 < k <= 32 and n * m >= 65536 and (p == m and q == n if transposed else p == n and q == m)"
+      when: >-
+        0 < k <= 32 and n * m >= 65536 and max(n, m) < 2 ** 30
+        and (p == m and q == n if transposed else p == n and q == m)
       grid: "(n + 127) // 128, clip(792 // ((n + 127) // 128), 1, (m + 127) // 128)"
       block: 128
   _cpu_pieces:

@@ -104,3 +104,11 @@ def test_a_long_scan_in_large_tiles(dtype, compiling_device):
     x = rng.integers(-9, 10, (2, 2**24 + 70_001)).astype(dtype)
     found = kiln.eval(f"cumsum(x, 1, dtype={dtype})", x=x, device=compiling_device)
     np.testing.assert_array_equal(found, np.cumsum(x, 1, dtype))
+
+
+@pytest.mark.parametrize("shape", [(67, 4098), (101, 5001), (2, 70, 4610)])
+@pytest.mark.parametrize("threads", [0, 96, 1024])
+def test_a_wide_stencil_reaches_every_edge(shape, threads, compiling_device):
+    u = rng.integers(-99, 99, shape).astype(np.float32)
+    formula = "u[..., :-2, 1:-1] + u[..., 2:, 1:-1] + u[..., 1:-1, :-2] + u[..., 1:-1, 2:] - 4 * u[..., 1:-1, 1:-1]"
+    np.testing.assert_array_equal(kiln.eval(formula, u=u, device=compiling_device, threads=threads), eval(formula))

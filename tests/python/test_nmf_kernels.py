@@ -29,7 +29,13 @@ def by_a_raw_kernel(formula, device, *arguments):
 @pytest.mark.parametrize("transposed", [0, 1])
 @pytest.mark.parametrize(
     ("rows", "columns", "rank", "f"),
-    [(384, 1024, 32, "v"), (1001, 259, 32, "v / e"), (260, 900, 32, "v / e"), (131, 1703, 11, "v / e")],
+    [
+        (384, 1024, 32, "v"),
+        (1001, 259, 32, "v / e"),
+        (260, 900, 32, "v / e"),
+        (131, 1703, 11, "v / e"),
+        (50, 1400, 3, "v / e"),
+    ],
 )
 def test_weighted_product(compiling_device, rows, columns, rank, f, transposed):
     v, w, ht = uniform((rows, columns), (rows, rank), (columns, rank))
