@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "expr/graph/graph.hpp"
+#include "expr/machine.hpp"
 
 namespace kiln::jit {
 
@@ -17,14 +18,18 @@ using expr::Shape;
 
 struct Target {
     bool gpu = false;
-    int multiprocessors = 1;
-    // Whether three products in TF32 take less time than one in float32.
-    bool has_quick_tf32 = false;
+    // Zeros on a CPU.
+    expr::GpuFacts facts = {};
     // The block size that the caller asked for, or 0.
     int block = 0;
     bool fast_maths = false;
     // Whether loops end early once the Fault is set.
     bool is_stoppable = false;
+
+    // Whether three products in TF32 take less time than one in float32.
+    bool has_quick_tf32() const { return facts.capability == 80 || (facts.capability >= 90 && facts.capability < 110); }
+    // Whether a kernel can be started while the one before it ends.
+    bool can_start_early() const { return facts.capability >= 90; }
 };
 
 struct InputLayout {
@@ -59,7 +64,8 @@ struct Place {
 };
 
 struct Argument {
-    enum class Kind : std::uint8_t { Buffer, Integer, Scalar, Counter, Stamp };
+    // A Direction is 1 for every other launch that has one.
+    enum class Kind : std::uint8_t { Buffer, Integer, Scalar, Counter, Stamp, Direction };
 
     Kind kind;
     // The buffer, the integer, or the depth of the loop that is counted.
@@ -90,6 +96,10 @@ struct Launch {
     // Only raw kernels have a second and a third dimension.
     std::array<std::int64_t, 2> more_blocks{1, 1}, more_threads{1, 1};
     std::int64_t shared_bytes = 0;
+    // The kernel itself waits for the work before it.
+    bool starts_early = false;
+    // A raw kernel's. Their tensor maps follow the arguments.
+    std::vector<expr::RawLaunch::Tiling> tilings = {};
 };
 
 // A Routine node, or a Scatter whose collisions must be settled in order. Operands that a routine overwrites are

@@ -29,7 +29,7 @@ else()
 endif()
 
 if(KILN_WITH_CUDA)
-  kiln_add_part(kiln_cuda cuda/device.cpp cuda/downloads.cpp cuda/driver.cpp cuda/libraries.cpp cuda/uploads.cpp)
+  kiln_add_part(kiln_cuda cuda/device.cpp cuda/downloads.cpp cuda/driver.cpp cuda/libraries.cpp cuda/tensor_maps.cpp cuda/uploads.cpp)
   target_link_libraries(kiln_cuda PRIVATE kiln_device kiln_nvrtc CUDA::toolkit)
   set_target_properties(kiln_cuda PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   if(SKBUILD)

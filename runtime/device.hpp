@@ -93,6 +93,8 @@ public:
     // See jit::Buffer::Start. These need a Visit.
     std::shared_ptr<void> allocate_stamped(std::size_t bytes);
     std::uint32_t next_stamp();
+    // See jit::Argument::Kind.
+    std::uint32_t next_direction() { return turns_++ % 2; }
     // The most bytes in use at once, beyond those in use at the last reset.
     std::size_t peak_bytes(bool reset);
     // The most bytes in use at once since this was last asked.
@@ -150,6 +152,7 @@ private:
     std::mutex stamp_mutex_;
     std::vector<std::pair<std::size_t, std::shared_ptr<void>>> stamped_blocks_;
     std::uint32_t stamp_ = 0;
+    std::atomic<std::uint32_t> turns_ = 0;
 
     std::mutex mutex_;
     std::unordered_map<std::size_t, std::vector<void*>> free_blocks_;

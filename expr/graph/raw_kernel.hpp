@@ -19,6 +19,13 @@ struct RawLaunch {
         const Node* result;
     };
 
+    // A matrix that the GPU's copy engine is to read a tile at a time.
+    struct Tiling {
+        // Its position among the node's inputs.
+        std::size_t input;
+        std::int64_t rows, columns, tile_rows, tile_columns;
+    };
+
     std::string name, entry, source;
     // Names that the source may use.
     std::vector<std::pair<std::string, DType>> types = {};
@@ -29,6 +36,8 @@ struct RawLaunch {
     // On a CPU the first of each is the units of work, and how many of them make a task.
     std::array<std::int64_t, 3> grid{1, 1, 1}, block{1, 1, 1};
     std::int64_t shared_bytes = 0;
+    bool starts_early = false;
+    std::vector<Tiling> tilings = {};
 };
 
 }  // namespace kiln::expr

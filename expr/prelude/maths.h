@@ -97,14 +97,22 @@ KILN_FN T absolute(T a) {
         return a < T(0) ? neg(a) : a;
 }
 
-// NaN wins, as in NumPy.
+// NaN wins, as in NumPy. On a GPU a bound that is the same for many elements is then tested only once.
 template <class T>
 KILN_FN T maximum(T a, T b) {
+#ifdef __CUDACC_RTC__
+    return a <= b || is_nan(b) ? b : a;
+#else
     return a > b || is_nan(a) ? a : b;
+#endif
 }
 template <class T>
 KILN_FN T minimum(T a, T b) {
+#ifdef __CUDACC_RTC__
+    return a >= b || is_nan(b) ? b : a;
+#else
     return a < b || is_nan(a) ? a : b;
+#endif
 }
 
 // A product that is rounded even when a sum follows it.
@@ -122,6 +130,15 @@ KILN_FN T rounded_product(T a, T b) {
     return a * b;
 #endif
 }
+
+#ifdef __CUDACC_RTC__
+// Three quarters of CUDA's are for subnormal numbers.
+KILN_FN f32 reciprocal_root_of_normal(f32 a) {
+    f32 root;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(a));
+    return root;
+}
+#endif
 
 template <class T>
 KILN_FN T reciprocal_root(T a) {

@@ -60,6 +60,13 @@ void check(const KernelDeclaration& kernel) {
     }
     for (const auto& code : {kernel.cuda, kernel.cpu})
         if (code) std::ranges::for_each(std::array{code->grid, code->block, code->shared, code->when}, check_names);
+    for (const Port& tiled : kernel.cuda ? kernel.cuda->tiles : std::vector<Port>{}) {
+        const auto port = std::ranges::find(kernel.arguments, tiled.name, &Port::name);
+        if (port == kernel.arguments.end() || extents_of(port->type).size() != 2)
+            fail_at(tiled.type.span, ErrorKind::Name, "'{}' has tiles, so it must be an argument with two axes",
+                    tiled.name);
+        check_names(tiled.type);
+    }
     for (const std::string& name : kernel.constants)
         if (!sizes.contains(name))
             fail_at(kernel.span, ErrorKind::Name, "the constant '{}' is the size of no argument", name);
@@ -90,6 +97,9 @@ public:
             throw Misfit{"its `when` does not hold"};
         for (std::size_t i = 0; i < ports.size(); ++i)
             inputs[i] ? launch_.by_value.push_back(ports[i].type.kind == Form::Name) : fill_slot(ports[i], given[i]);
+        for (const Port& tiled : code_.tiles)
+            add_tiling(tiled,
+                       std::span(inputs).first(std::ranges::find(ports, tiled.name, &Port::name) - ports.begin() + 1));
         std::erase(inputs, nullptr);
         for (const std::string& name : sizes_) {
             if (std::ranges::count(kernel_.constants, name) > 0)
@@ -107,6 +117,7 @@ public:
         launch_.grid = dimensions(code_.grid);
         launch_.block = dimensions(code_.block);
         launch_.shared_bytes = code_.shared.kind == Form::Missing ? 0 : dimensions(code_.shared)[0];
+        launch_.starts_early = code_.starts_early;
         graph_.kernels.push_back(std::move(launch_));
         const Nodes results = graph_.add_with_results(
             {Op::Kernel, DType::Bool, {}, std::move(inputs), {std::ssize(graph_.kernels) - 1}}, std::move(types));
@@ -127,6 +138,23 @@ private:
             fail_at(formula.span, ErrorKind::Value, "expected up to three sizes, but got {}", describe(values));
         values.resize(3, 1);
         return {values[0], values[1], values[2]};
+    }
+
+    // The matrix is the last of `inputs`, where slots are null.
+    void add_tiling(const Port& tiled, std::span<const NodeRef> inputs) {
+        const NodeRef matrix = inputs.back();
+        if (tracer_.machine().gpu.capability < 90) throw Misfit{"tiles need compute capability 9.0"};
+        if (size_of(matrix->dtype) != 4 || matrix->shape[0] < 4 || matrix->shape[1] == 0 ||
+            std::ranges::max(matrix->shape) >= 1 << 30)
+            throw Misfit{
+                fmt::format("'{}' has tiles, so it needs elements of 4 bytes, 4 rows or more, and sides from 1 to 2^30",
+                            tiled.name)};
+        const auto [rows, columns, depth] = dimensions(tiled.type);
+        if (depth != 1 || rows < 1 || rows > 256 || columns < 4 || columns > 256 || columns % 4 != 0)
+            fail_at(tiled.type.span, ErrorKind::Value,
+                    "a tile has 1 to 256 rows, and 4, 8, ... or 256 columns, not {} and {}", rows, columns);
+        launch_.tilings.push_back({inputs.size() - 1 - std::ranges::count(inputs, nullptr), matrix->shape[0],
+                                   matrix->shape[1], rows, columns});
     }
 
     NodeRef bind(const Port& port, const Term& given) {
@@ -201,7 +229,7 @@ public:
     Term call(Tracer& tracer, const Definition&, const Terms& given) const override {
         try {
             if (tracer.is_transforming()) throw Misfit{"a raw kernel has no derivative and cannot be mapped"};
-            const Dialect dialect = tracer.dialect();
+            const Dialect dialect = tracer.machine().dialect;
             const auto& code = dialect == Dialect::Cuda ? kernel_.cuda : kernel_.cpu;
             if (dialect == Dialect::None) throw Misfit{"the CPU has no compiler in this build"};
             if (!code)

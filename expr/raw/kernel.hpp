@@ -16,6 +16,9 @@ struct KernelDeclaration {
     struct Code {
         std::string entry, source;
         Expression grid, block, shared, when;
+        bool starts_early = false;
+        // Matrices among the arguments, each with the shape of its tiles.
+        std::vector<Port> tiles = {};
     };
 
     std::string name;

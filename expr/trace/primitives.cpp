@@ -176,6 +176,13 @@ Term outlasts(const Call& call) {
     return truth(call.graph, std::ranges::all_of(call.arrays(call.terms[0].items()), is_steadier));
 }
 
+Term gpu_facts(const Call& call) {
+    const GpuFacts gpu = call.tracer.machine().gpu;
+    return {Is::Record,
+            tuple_of(call.graph, {gpu.capability, gpu.multiprocessors, gpu.shared_bytes, gpu.cache_bytes}).items(),
+            {"capability", "multiprocessors", "shared_bytes", "cache_bytes"}};
+}
+
 using Primitive = Term (*)(const Call&);
 
 const std::map<std::string_view, Primitive>& primitives() {
@@ -189,6 +196,7 @@ const std::map<std::string_view, Primitive>& primitives() {
         {"_padded_gather", padded_gather},
         {"_outlasts", outlasts},
         {"_spell", spelled},
+        {"_gpu_facts", gpu_facts},
         {"_routine", routine},
         {"_random", random},
         {"_einsum_labels", [](const Call& c) { return einsum_labels(c.graph, c.text(0), c.integers(1)); }},

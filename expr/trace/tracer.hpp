@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "expr/graph/build.hpp"
+#include "expr/machine.hpp"
 #include "expr/trace/term.hpp"
 
 namespace kiln::expr {
@@ -17,9 +18,6 @@ namespace kiln::expr {
 struct NeedsValue {
     NodeRef node;
 };
-
-// Which source of a raw kernel can be compiled.
-enum class Dialect : std::uint8_t { None, Cpu, Cuda };
 
 struct TraceOptions {
     // The dtype of generators and float lists.
@@ -31,8 +29,8 @@ struct TraceOptions {
     std::function<std::optional<Term>(const std::string&)> registered = {};
     // By node id.
     std::map<std::uint32_t, Scalar> answers = {};
-    // Asked only for a raw kernel, since finding out may load a compiler.
-    std::function<Dialect()> dialect = [] { return Dialect::None; };
+    // Asked only when it matters, since finding out may load a compiler.
+    std::function<Machine()> machine = [] { return Machine{}; };
 };
 
 // Runs a formula on terms, and so builds its typed graph. Calls are inlined. Both sides of a condition that the host
@@ -53,7 +51,7 @@ public:
     // What follows serves the primitives.
     Graph& graph() { return graph_; }
     DType float_dtype() const { return options_.float_dtype; }
-    Dialect dialect() const { return options_.dialect(); }
+    Machine machine() const { return options_.machine(); }
     bool is_transforming() const { return transforms_ > 0; }
     std::int64_t fresh_identity() { return ++identities_; }
     Term call_built_in(const std::string& name, Terms arguments) {

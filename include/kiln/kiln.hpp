@@ -74,9 +74,11 @@ public:
 
     template <std::convertible_to<Value>... Args>
     Value operator()(const Args&... args) const {
-        const std::array<Value, sizeof...(Args)> values{Value(args)...};
-        return invoke(kiln_call,
-                      {sizeof(kiln_arguments), values.size(), handles_of(values.data()), nullptr, 0, nullptr});
+        // Those that are Values already are not copied.
+        return [this](const auto&... values) {
+            const std::array<kiln_value*, sizeof...(Args)> handles{values.handle()...};
+            return invoke(kiln_call, {sizeof(kiln_arguments), handles.size(), handles.data(), nullptr, 0, nullptr});
+        }(static_cast<const Value&>(args)...);
     }
     Value call(const Arguments& arguments) const { return invoke_with(kiln_call, arguments); }
     Value explain(const Arguments& arguments) const { return invoke_with(kiln_explain, arguments); }

@@ -55,7 +55,7 @@ NodeRef quickest_form(expr::Graph& graph, NodeRef product, const Nodes& users, c
         if (target.gpu) form = split_gram(graph, product->inputs[0]->inputs[1]);
         if (!form) form = by_triangle(graph, product);
     }
-    if (!form && target.has_quick_tf32 && !target.fast_maths) form = split_product(graph, product);
+    if (!form && target.has_quick_tf32() && !target.fast_maths) form = split_product(graph, product);
     return form ? form : product;
 }
 

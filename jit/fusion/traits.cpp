@@ -119,7 +119,7 @@ void Survey::describe_reduction(NodeRef node) {
     // A GPU's teams hold no totals over short pieces, and many of those keep it evenly busy to the end.
     const bool is_heavy = own.has_short_pieces = target_.gpu && row && element_cost > 1000;
     const std::int64_t per_multiprocessor = is_heavy ? 32 : row ? 8 : cached ? 131072 : 8192;
-    const std::int64_t wanted = target_.gpu ? target_.multiprocessors * per_multiprocessor : row ? 256 : 16384;
+    const std::int64_t wanted = target_.gpu ? target_.facts.multiprocessors * per_multiprocessor : row ? 256 : 16384;
     const std::int64_t grain = is_heavy ? 1024 : row ? (target_.gpu ? 2048 : 128) : 32;
     const double least_work = target_.gpu ? (row ? 1e5 : 500) : row ? 4e5 : 2e4;
     // Light reductions are cut alike, so that those over one array can share a pass.

@@ -25,9 +25,16 @@ Lowering::Lowering(const Group& group, const Schedule& schedule, Storage& storag
 Affine Lowering::first_lane(const Affine& tile) {
     std::vector<Id> operands{ir.value_of(tile)};
     if (rank_ != no_value) operands.push_back(rank_);
-    const std::int64_t limit = (tile.terms.empty() ? 1 : tiles_) * ir.layout.tile();
+    const std::int64_t limit = (tile.terms.empty() ? 1 : tiles_ + schedule_.lead) * ir.layout.tile();
     return Affine::of(ir.index_value(rank_ == no_value ? "$0 * lanes" : "$0 * (team * lanes) + $1 * pack", operands,
                                      limit, ir.layout.pack));
+}
+
+// The first units have none to scan, and take the empty one past the end.
+Affine Lowering::lagging_tile() {
+    return Affine::of(ir.index_value("$0 < $1 ? $2 : $0 - $1",
+                                     {ir.value_of(tile_), ir.size(schedule_.lead, true), ir.size(tiles_, true)},
+                                     tiles_ + 1));
 }
 
 void Lowering::lower_map() {
@@ -43,7 +50,7 @@ void Lowering::lower_map() {
     if (storage_.target.gpu) ir.largest_literal = std::max(ir.largest_literal, expr::element_count(unrolled));
     const std::int64_t width = schedule_.runs * ir.layout.tile();
     tiles_ = expr::ceil_div(columns, width);
-    profile.units = rows * tiles_;
+    profile.units = rows * (tiles_ + schedule_.lead);
 
     const Id unit = ir.index_value("idx(unit)", {}, profile.units);
     tile_ = Affine::of(unit);
@@ -51,8 +58,9 @@ void Lowering::lower_map() {
         slow = ir.quotient(Affine::of(unit), count);
         fast = Affine::of(ir.index_value("$0 - $1 * $2", {unit, ir.value_of(slow), ir.size(count, true)}, count));
     };
-    if (rows > 1) schedule_.down_columns ? split_unit(tile_, row_, rows) : split_unit(row_, tile_, tiles_);
-    Affine position = first_lane(tile_);
+    if (rows > 1)
+        schedule_.down_columns ? split_unit(tile_, row_, rows) : split_unit(row_, tile_, tiles_ + schedule_.lead);
+    Affine position = first_lane(schedule_.lead > 0 ? lagging_tile() : tile_);
     const Id end = ir.size(columns, true);
     if (schedule_.runs > 1)
         position = Affine::of(ir.index_value(fmt::format("smaller($0 * {}, $1) + $2", width),

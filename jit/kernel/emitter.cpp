@@ -376,11 +376,16 @@ std::string preamble(const Layout& layout, bool wide, const Target& target, cons
     };
     const std::string device = target.gpu ? "gpu" : "cpu";
     std::vector<std::string> files{"types"};
+    if (uses({"from_f16", "from_bf16", "to_f16", "to_bf16", "to_integer"})) files.emplace_back("conversions");
     const bool is_complex = uses({"c64", "c128"}), has_team = uses({"::lift", "::merge", "fold<", "scan_tile<"});
-    if (is_complex || uses({"exp(", "log(", "erfc(", "draw"})) files.emplace_back("float32");
-    if (files.size() > 1 || has_team || calls_maths(code)) files.emplace_back("maths");
+    const bool has_own_maths = is_complex || uses({"exp(", "log(", "erfc(", "draw"});
+    if (has_own_maths) files.emplace_back("float32");
+    if (has_own_maths || has_team || calls_maths(code)) files.emplace_back("maths");
     if (is_complex) files.emplace_back("complex");
     files.insert(files.end(), {"lanes", device});
+    if (target.gpu && uses({"_packs<"})) files.emplace_back("gpu_packs");
+    if (target.gpu && uses({"report(", "add_atomically("})) files.emplace_back("gpu_atomics");
+    if (uses({"brief_quotient("})) files.emplace_back("gpu_quotient");
     if (uses({"goes_on("})) files.emplace_back("stopping");
     if (uses({"draw"})) files.insert(files.end(), {"random", "draws"});
     if (has_team) files.insert(files.end(), {"reducers", device + "_team"});
@@ -415,14 +420,19 @@ std::string emit(const std::vector<Part>& parts, const Target& target, std::vect
     }
     if (body.find("goes_on(") != std::string::npos) hints += "    u32 pauses = 0;\n";
     const Ir& first = *parts[0].ir;
+    const std::string direction = first.turns ? "backwards" : "";
+    if (first.turns) {
+        parameters.push_back("u32 " + direction);
+        append_argument(arguments, {Argument::Kind::Direction}, DType::I32);
+    }
     const std::string start = preamble(first.layout, first.wide, target, expr::join(parameters) + hints + body) +
                               "namespace kiln::prelude {\n";
     if (target.gpu)
         return start + fmt::format(
                            "extern \"C\" __global__ void __launch_bounds__(block{}) kernel({}) {{\n"
-                           "    auto unit = team_number();\n{}{}}}\n}}\n",
+                           "    if (!await_earlier_work()) return;\n    auto unit = team_number({});\n{}{}}}\n}}\n",
                            first.layout.least_blocks ? fmt::format(", {}", first.layout.least_blocks) : "",
-                           expr::join(parameters), hints, body);
+                           expr::join(parameters), direction, hints, body);
     return start + fmt::format(
                        "extern \"C\" void kernel(const Slot* arguments, i64 first, i64 last) {{\n{}"
                        "    for (i64 unit = first; unit < last; ++unit) {{\n{}    }}\n}}\n}}\n",

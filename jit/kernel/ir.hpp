@@ -27,12 +27,12 @@ struct Value {
         Counter,     // Of the loop `scope`.
         Variable,    // Goes round the loop `scope`. operands: its start, its next value
         Final,       // A Variable, after its loop.
-        PackedLoad,  // The lanes' neighbouring elements. operands: pointer, address, elements left. code: vector width
+        PackedLoad,  // The lanes' neighbouring elements. operands: pointer, address, elements left. code: its manner
         Collective,  // Takes whole arrays of lanes. If it gives one, its code names that `$r`.
         // The rest are run for their effects.
         Statement,
         Ordered,      // Run lane after lane, for those where operand 0 holds.
-        PackedStore,  // operands: pointer, address, elements left, value. code: vector width
+        PackedStore,  // operands: pointer, address, elements left, value. code: its manner
     };
 
     Kind kind = Kind::Expression;
@@ -144,6 +144,8 @@ public:
     std::vector<Scope> scopes{Scope{}};
     // Whether some index needs 64 bits.
     bool wide = false;
+    // Whether a GPU's launches take the units forwards and backwards in turn.
+    bool turns = false;
     std::int64_t largest_literal = 8;
 
 private:

@@ -13,11 +13,11 @@ constexpr std::ptrdiff_t most_parameters = 200;
 bool can_be_joined(const Scheduled& kernel, const Target& target) {
     const Layout& layout = kernel.ir.layout;
     return target.gpu && layout.lanes() == 1 && layout.block == usual_block && !layout.has_idle_threads &&
-           !kernel.ir.wide && kernel.launch.count * usual_block <= small_domain;
+           !kernel.ir.wide && !kernel.ir.turns && kernel.launch.count * usual_block <= small_domain;
 }
 
 Launch launch_of(std::span<const Scheduled> kernels, Storage& storage) {
-    Launch launch{.count = 0, .size = kernels[0].launch.size};
+    Launch launch{.count = 0, .size = kernels[0].launch.size, .starts_early = storage.target.can_start_early()};
     std::vector<Part> parts;
     for (const Scheduled& kernel : kernels) {
         launch.count += kernel.launch.count;

@@ -34,6 +34,12 @@ bool is_shifted_count(NodeRef node) {
     return true;
 }
 
+// Whether it is a float32 that a literal keeps from being subnormal.
+bool is_kept_normal(NodeRef node) {
+    const auto is_normal = [](NodeRef bound) { return bound->op == Op::Constant && bound->value.real >= 0x1p-126; };
+    return node->dtype == DType::F32 && node->op == Op::Maximum && std::ranges::any_of(node->inputs, is_normal);
+}
+
 // Whether `offset` is the same all along a count from 0. If their sum is a valid index, it is one too.
 bool is_offset_of(NodeRef offset, NodeRef count) {
     return count->op == Op::Iota && (offset->rank() == 0 || offset->shape.back() == 1);
@@ -84,6 +90,15 @@ Id Lowering::scalar(NodeRef node) {
 
 Id Lowering::as_i64(const Affine& affine) { return ir.expression("i64", "i64($0)", {ir.value_of(affine)}, 0); }
 
+// The table's, unless a GPU has a shorter way to the same bits.
+std::string Lowering::spelling_of(NodeRef node) const {
+    const Target& target = storage_.target;
+    if (node->op == Op::Rsqrt && target.gpu && is_kept_normal(node->inputs[0])) return "reciprocal_root_of_normal($0)";
+    if (node->op == Op::Divide && schedule_.is_brief && node->dtype == DType::F32 && !target.fast_maths)
+        return "brief_quotient($0, $1)";
+    return spell_op(node);
+}
+
 Id Lowering::compute(NodeRef node, const Index& index) {
     const std::string type = type_of(node->dtype);
     if (expr::in_table(node->op) || node->op == Op::Select) {
@@ -99,7 +114,7 @@ Id Lowering::compute(NodeRef node, const Index& index) {
         if (node->op == Op::Select && kind_of(node->dtype) == expr::Complex)
             return ir.expression(type, fmt::format("$0 ? {0}($1) : {0}($2)", type), std::move(operands));
         if (node->op == Op::Select) return ir.expression(type, "$0 ? $1 : $2", std::move(operands));
-        return ir.expression(type, spell_op(node), std::move(operands), expr::row_of(node->op).cost);
+        return ir.expression(type, spelling_of(node), std::move(operands), expr::row_of(node->op).cost);
     }
     switch (node->op) {
     case Op::Cast: {
@@ -151,6 +166,10 @@ int Lowering::vector_width(int buffer, int bytes, const Affine& first) const {
     return storage_.target.gpu && storage_.plan.buffers[buffer].aligned && ir.is_multiple(first, width) ? width : 1;
 }
 
+std::string Lowering::manner_of_access(int width) const {
+    return std::to_string(width) + (schedule_.lead == 0 ? "" : is_ahead_ ? ", later" : ", never");
+}
+
 bool Lowering::has_short_rows() const {
     return group_.mode != Mode::Row && !schedule_.in_tiles && schedule_.unrolled_from < group_.domain.size();
 }
@@ -182,7 +201,7 @@ Id Lowering::load(int buffer, const std::string& type, int bytes, std::int64_t e
     if (packed) {
         loaded = ir.add({.kind = Kind::PackedLoad,
                          .type = type,
-                         .code = std::to_string(width),
+                         .code = manner_of_access(width),
                          .operands = {from, ir.value_of(packed->first), packed->second},
                          .spread = Spread::Lane,
                          .cost = 4,
@@ -200,7 +219,7 @@ Id Lowering::load(int buffer, const std::string& type, int bytes, std::int64_t e
         loaded = ir.expression(type, "($0 + $1)[$2]",
                                {from, ir.value_of({0, address.terms}), ir.value_of({address.constant})}, 4);
     }
-    if (packed && storage_.target.gpu && group_.mode == Mode::TileScan && tiles_ > 1)
+    if (packed && storage_.target.gpu && group_.mode == Mode::TileScan && tiles_ > 1 && schedule_.lead == 0)
         ir.add({.kind = Kind::Statement,
                 .code = "fetch_ahead($0 + $1, $2)",
                 .operands = {from, ir.value_of(packed->first), packed->second}});
@@ -220,7 +239,7 @@ void Lowering::store(int buffer, const std::string& type, int bytes, const Affin
     if (packed) {
         effect = ir.add({.kind = Kind::PackedStore,
                          .type = type,
-                         .code = std::to_string(width),
+                         .code = manner_of_access(width),
                          .operands = {to, ir.value_of(packed->first), packed->second, stored},
                          .spread = Spread::Lane,
                          .cost = 4});

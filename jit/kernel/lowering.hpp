@@ -23,6 +23,10 @@ struct Schedule {
     bool down_columns = false;
     // A team holds its whole row in its lanes.
     bool resident = false;
+    // If not 0, a unit of a scan totals one tile, and scans the one that lies this many before it.
+    std::int64_t lead = 0;
+    // It runs for less time than its launch takes on a GPU, so what counts is how soon it compiles.
+    bool is_brief = false;
     // For a transposition on a GPU, a warp takes a few rows and a few columns. The fields above but the layout are
     // unused.
     bool in_tiles = false;
@@ -43,6 +47,7 @@ struct Profile {
     std::vector<Access> accesses = {};
     std::set<std::string_view> words = {};
     std::int64_t units = 1;
+    int scans = 0;
     bool draws = false;
     bool has_user_loop = false;
     // Units wait for earlier ones, or must run one after another.
@@ -87,10 +92,12 @@ private:
     void lower_tiles();
     void write_roots(const Index& index);
     Affine first_lane(const Affine& tile);
+    Affine lagging_tile();
 
     // lowering.cpp
     Id value(NodeRef node, const Index& index);
     Id compute(NodeRef node, const Index& index);
+    std::string spelling_of(NodeRef node) const;
     Id scalar(NodeRef node);
     Id operand(NodeRef node, std::size_t position, const Index& index);
     Id as_i64(const Affine& affine);
@@ -99,6 +106,7 @@ private:
     Id load(int buffer, const std::string& type, int bytes, std::int64_t elements, const Affine& address);
     void store(int buffer, const std::string& type, int bytes, const Affine& address, Id stored);
     int vector_width(int buffer, int bytes, const Affine& first) const;
+    std::string manner_of_access(int width) const;
     bool has_short_rows() const;
     void hint_alignment(int buffer);
     bool runs_down_tiles(const Affine& address) const;
@@ -127,6 +135,9 @@ private:
     Id identity(NodeRef node);
     Id identity_state(NodeRef node);
     Id scan(NodeRef node, const Index& index);
+    Id items_of_scan(NodeRef node, const Index& index);
+    Id chain_of(NodeRef node);
+    Id total_ahead(NodeRef node, Index index);
     void store_piece(const Root& root, const Index& index);
 
     // loops.cpp
@@ -155,6 +166,8 @@ private:
     Affine row_, tile_;
     Id row_of_tile_ = no_value;
     std::int64_t tiles_ = 1;
+    // Whether the tile that a scan only totals is being lowered.
+    bool is_ahead_ = false;
 };
 
 // The index into `node` that an elementwise consumer at `index` reads.

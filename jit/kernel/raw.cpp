@@ -24,14 +24,18 @@ std::string slot_function(const expr::RawLaunch::Slot& slot, const Storage& oute
     const Group group{.roots = {{Root::Kind::Return, slot.result, {}}}};
     const Schedule schedule;
     std::map<NodeRef, int> workspaces;
-    std::vector<std::string> parameters;
+    std::vector<std::string> parameters, reads(slot.parameters.size(), "false");
     for (const DType dtype : slot.parameters)
         parameters.push_back(fmt::format("{} a{}", type_of(dtype), parameters.size()));
+    for (const NodeRef node : nodes)
+        if (node->op == expr::Op::Lane) reads.at(node->attrs.at(1)) = "true";
     return fmt::format(
         "namespace kiln::prelude {{\nKILN_FN {0} slot_{1}({2}) {{\n    {0} result;\n{3}    return result;\n}}\n}}\n"
-        "template <class... A>\nKILN_FN auto {1}(A... a) {{ return kiln::prelude::slot_{1}(a...); }}\n",
+        "template <class... A>\nKILN_FN auto {1}(A... a) {{ return kiln::prelude::slot_{1}(a...); }}\n"
+        "constexpr bool {1}_reads[] = {{{4}}};\n",
         type_of(slot.result->dtype), slot.name, expr::join(parameters),
-        emit_statements(Lowering(group, schedule, storage, workspaces).ir, target));
+        emit_statements(Lowering(group, schedule, storage, workspaces).ir, target),
+        reads.empty() ? "false" : expr::join(reads));
 }
 
 }  // namespace
@@ -43,7 +47,9 @@ Launch build_raw_kernel(NodeRef node, const std::vector<Place>& arrays, Storage&
                   .description = "the raw kernel " + raw.name,
                   .more_blocks = {raw.grid[1], raw.grid[2]},
                   .more_threads = {raw.block[1], raw.block[2]},
-                  .shared_bytes = raw.shared_bytes};
+                  .shared_bytes = raw.shared_bytes,
+                  .starts_early = raw.starts_early && storage.target.can_start_early(),
+                  .tilings = raw.tilings};
     std::vector<std::string> types;
     auto place = arrays.begin();
     const auto pass = [&](NodeRef value, bool by_value, const char* access) {
@@ -57,8 +63,11 @@ Launch build_raw_kernel(NodeRef node, const std::vector<Place>& arrays, Storage&
     for (std::size_t i = 0; i < raw.by_value.size(); ++i) pass(node->inputs[i], raw.by_value[i], "const ");
     for (const NodeRef result : node->results) pass(result, false, "");
     for (std::size_t i = raw.by_value.size(); i < node->inputs.size(); ++i) pass(node->inputs[i], true, "");
+    types.insert(types.end(), raw.tilings.size(), "const __grid_constant__ TensorMaps");
 
     std::string names;
+    if (raw.starts_early) names += "using kiln::prelude::await_earlier_work;\n";
+    if (!raw.tilings.empty()) names += "struct alignas(64) TensorMaps { unsigned long long of_rows[4][16]; };\n";
     for (const auto& [name, dtype] : raw.types) names += fmt::format("using {} = {};\n", name, in_memory(dtype));
     for (const auto& [name, value] : raw.constants) names += fmt::format("constexpr long long {} = {};\n", name, value);
     for (const expr::RawLaunch::Slot& slot : raw.slots) names += slot_function(slot, storage);

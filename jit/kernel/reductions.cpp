@@ -233,32 +233,54 @@ Id Lowering::scan(NodeRef node, const Index& index) {
         return ir.expression(type, name + "::result($0)", {after});
     }
 
-    const Id items = ir.expression(type, "$0 ? $1 : $2", {ir.is_real(place.left), item, identity(node)});
-    Value scanned{.kind = Kind::Collective,
-                  .type = type,
-                  .code = "scan_tile<" + name + ">($r, $0, $1, Alone{})",
-                  .operands = {items, identity(node)},
-                  .spread = Spread::Lane,
-                  .cost = 16,
-                  .left = place.left};
-    if (tiles_ > 1) {
-        const auto [found, fresh] = workspaces_.try_emplace(node);
-        if (fresh)
-            found->second =
-                storage_.add_buffer({.start = storage_.target.gpu ? Buffer::Start::Stamped : Buffer::Start::Zeroed,
-                                     .purpose = "the totals of a scan's tiles"});
-        // Each four bytes of a state are published in an eight-byte word, and the levels of totals take up to twice the
-        // tiles.
-        const std::int64_t words = std::max(state_bytes(node) / 4, 2);
-        storage_.plan.buffers[found->second].bytes = 2 * profile.units * words * 8;
-        scanned.code =
-            fmt::format("scan_tile<{}>($r, $0, $1, Chain{{$2 + i64($3) * $5 * {}, $4, $5, $6}})", name, 2 * words);
-        scanned.operands.insert(scanned.operands.end(),
-                                {pointer(found->second, "u64", true), ir.value_of(row_), ir.value_of(tile_),
-                                 ir.size(tiles_, true), ir.parameter("u32", {Argument::Kind::Stamp})});
-        profile.chained = true;
-    }
-    return ir.add(std::move(scanned));
+    ++profile.scans;
+    const Id items = items_of_scan(node, index);
+    const Id link = schedule_.lead > 0 ? total_ahead(node, index)
+                    : tiles_ > 1       ? chain_of(node)
+                                       : ir.literal("Alone", "Alone{}");
+    return ir.add({.kind = Kind::Collective,
+                   .type = type,
+                   .code = "scan_tile<" + name + ">($r, $0, $1, $2)",
+                   .operands = {items, identity(node), link},
+                   .spread = Spread::Lane,
+                   .cost = 16,
+                   .left = place.left});
+}
+
+Id Lowering::items_of_scan(NodeRef node, const Index& index) {
+    const Id item = value(node->inputs[0], index);
+    return ir.expression(type_of(node->dtype), "$0 ? $1 : $2",
+                         {ir.is_real(ir.context_of(index).left), item, identity(node)});
+}
+
+Id Lowering::chain_of(NodeRef node) {
+    const auto [found, fresh] = workspaces_.try_emplace(node);
+    if (fresh)
+        found->second =
+            storage_.add_buffer({.start = storage_.target.gpu ? Buffer::Start::Stamped : Buffer::Start::Zeroed,
+                                 .purpose = "the totals of a scan's tiles"});
+    // Each four bytes of a state are published in an eight-byte word, and the levels of totals take up to twice the
+    // tiles.
+    const std::int64_t words = std::max(state_bytes(node) / 4, 2);
+    storage_.plan.buffers[found->second].bytes = 2 * profile.units * words * 8;
+    profile.chained = true;
+    return ir.expression("Chain", fmt::format("Chain{{$0 + i64($1) * $3 * {}, $2, $3, $4}}", 2 * words),
+                         {pointer(found->second, "u64", true), ir.value_of(row_), ir.value_of(tile_),
+                          ir.size(tiles_, true), ir.parameter("u32", {Argument::Kind::Stamp})},
+                         0);
+}
+
+Id Lowering::total_ahead(NodeRef node, Index index) {
+    const std::int64_t length = group_.domain[group_.axis];
+    index[group_.axis] = ir.lanes_from(first_lane(tile_), ir.size(length, true), length);
+    is_ahead_ = true;
+    const Id items = items_of_scan(node, index);
+    is_ahead_ = false;
+    return ir.add({.kind = Kind::Collective,
+                   .type = "auto",
+                   .code = "total_ahead<" + reducer(node) + ">($0, $1, $2, $3)",
+                   .operands = {items, identity(node), chain_of(node), ir.size(schedule_.lead, true)},
+                   .cost = 8});
 }
 
 }  // namespace kiln::jit

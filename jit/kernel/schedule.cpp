@@ -100,10 +100,19 @@ public:
         for (const Profile::Access& access : profile.accesses)
             bytes[access.buffer] = access.elements * access.element_bytes;
         for (const auto& [buffer, moved] : bytes) launch.bytes_moved += moved;
+        best_->lowered.ir.turns = gains_by_turning(launch);
         return {std::move(best_->lowered.ir), std::move(launch)};
     }
 
 private:
+    // Run the other way, a large kernel starts on what the one before it left in the cache. A failed check should name
+    // the same element each time, though.
+    bool gains_by_turning(const Launch& launch) const {
+        return target_.gpu && launch.count >= 16 * target_.facts.multiprocessors &&
+               launch.bytes_moved > target_.facts.cache_bytes / 2 && !best_->lowered.profile.chained &&
+               std::ranges::count(best_->lowered.ir.values, Value::Kind::Ordered, &Value::kind) == 0;
+    }
+
     std::unique_ptr<Trial> attempt(const Schedule& schedule) {
         return std::make_unique<Trial>(group_, schedule, storage_, workspaces_);
     }
@@ -146,13 +155,14 @@ private:
         }
 
         const bool starved =
-            expr::element_count(group_.domain) < 2048LL * target_.multiprocessors && best_->cost > heavy;
+            expr::element_count(group_.domain) < 2048 * target_.facts.multiprocessors && best_->cost > heavy;
         // A small kernel takes as long as its launch whatever its lanes, and with one it compiles sooner.
         const bool small = expr::element_count(group_.domain) <= small_domain;
         const bool has_a_row_each =
             group_.roots[0].kind == Root::Kind::Store &&
             expr::element_count(axes_between(group_.domain, best_->schedule.unrolled_from, rank)) >= 4;
         if (length == 1 || (!profile.draws && (profile.has_user_loop || starved || small || has_a_row_each))) {
+            best_->schedule.is_brief = small && best_->cost < heavy / 8 && best_->lowered.ir.scopes.size() == 1;
             use(map_layout(1, 1, length));
             return narrow_indices();
         }
@@ -294,7 +304,7 @@ private:
         if (pack != 4) use(layout_of(pack, 1, 128));
         if (!best_->vectorised && !best_->lowered.profile.draws) pack = 1;
         const bool is_heavy = best_->text_cost > heavy || best_->lowered.profile.has_user_loop;
-        const bool few_rows = best_->lowered.profile.units < 2LL * target_.multiprocessors;
+        const bool few_rows = best_->lowered.profile.units < 2 * target_.facts.multiprocessors;
 
         const int most_lanes = is_heavy ? 4 : 32;
         if (group_.lengths.size() == 1 && group_.roots[0].kind == Root::Kind::Store &&
@@ -326,10 +336,20 @@ private:
             schedule.layout = {.pack = power_of_two(length, 64, 2048)};
         }
         best_ = attempt(schedule);
-        // A tile is idle while it looks back, so where memory is the limit there should be few and large ones.
-        const bool is_light = best_->text_cost < 40 && best_->widest == 4 && best_->accesses <= 2;
-        if (target_.gpu && is_light && length >= 1 << 23)
-            use({.pack = 4, .packs = 8, .team = 512, .block = 512, .has_idle_threads = true, .least_blocks = 2});
+        // A tile is idle while it looks back. Where memory is the limit, it is better to read the line twice, once from
+        // the cache. That has room for about a fifth of its size, beside what passes through.
+        const bool is_light = best_->text_cost < 40 && (best_->widest == 4 || best_->widest == 8) &&
+                              best_->accesses <= 2 && best_->lowered.profile.scans == 1;
+        const std::int64_t cache = target_.facts.cache_bytes;
+        if (!is_light || cache < 32 << 20 || length * best_->widest < cache) return;
+        schedule.layout = {.pack = 4,
+                           .packs = 16 / best_->widest,
+                           .team = 512,
+                           .block = 512,
+                           .has_idle_threads = true,
+                           .least_blocks = 2};
+        schedule.lead = cache * 22 / 100 / (schedule.layout.tile() * best_->widest);
+        best_ = attempt(schedule);
     }
 
     std::string describe() const {

@@ -25,8 +25,10 @@ public:
         // For a GPU newer than the toolkit, the driver finishes the job from PTX.
         native_ = std::ranges::count(known, architecture) > 0;
         const int target = *std::prev(std::ranges::upper_bound(known, architecture));
-        options_ = {fmt::format("--gpu-architecture={}_{}", native_ ? "sm" : "compute", target), "--std=c++17",
-                    "--disable-warnings"};
+        // The suffix gives raw kernels Hopper's own instructions, such as wgmma.
+        options_ = {fmt::format("--gpu-architecture={}_{}{}", native_ ? "sm" : "compute", target,
+                                architecture == 90 && native_ ? "a" : ""),
+                    "--std=c++17", "--disable-warnings"};
         // Leaves out the parts of the built-in header that no kernel uses.
         if (major * 10 + minor >= 124)
             options_.insert(options_.end(),

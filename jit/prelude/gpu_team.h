@@ -122,21 +122,25 @@ KILN_FN typename R::State look_back(Alone, typename R::State, typename R::State 
     return identity;
 }
 
+// Each warp reads a level: the totals before this tile's own there, back to the last multiple of 32.
+template <class R>
+KILN_FN typename R::State part_before(Chain level, typename R::State identity) {
+    using State = typename R::State;
+    for (u32 skipped = 0; skipped < threadIdx.x / warp && level.tile > 0; ++skipped) level = level_above<State>(level);
+    const idx thread = idx(threadIdx.x % warp), earlier = level.tile % warp;
+    if (earlier <= 0) return identity;
+    return fold_threads<R, warp>(thread < earlier ? await<State>(level, level.tile - earlier + thread) : identity);
+}
+
 // Gives the total of the tiles before this one. Tiles publish their totals, the last of each 32 publishes theirs, and
-// so on up; so the sum is a fixed tree, whatever the timing, and no tile waits on a long chain. Each warp reads a
-// level.
+// so on up; so the sum is a fixed tree, whatever the timing, and no tile waits on a long chain.
 template <class R>
 KILN_FN typename R::State look_back(Chain chain, typename R::State own, typename R::State identity) {
     using State = typename R::State;
     __shared__ State parts[warps];
-    const idx thread = idx(threadIdx.x % warp);
     if (threadIdx.x == 0) publish(chain, own);
-    Chain level = chain;
-    for (u32 skipped = 0; skipped < threadIdx.x / warp && level.tile > 0; ++skipped) level = level_above<State>(level);
-    State part = identity;
-    if (const idx earlier = level.tile % warp; earlier > 0)
-        part = fold_threads<R, warp>(thread < earlier ? await<State>(level, level.tile - earlier + thread) : identity);
-    if (thread == 0) parts[threadIdx.x / warp] = part;
+    const State part = part_before<R>(chain, identity);
+    if (threadIdx.x % warp == 0) parts[threadIdx.x / warp] = part;
     if (threadIdx.x == 0 && chain.tile % warp == warp - 1) publish(level_above<State>(chain), R::merge(part, own));
     __syncthreads();
 
@@ -149,6 +153,62 @@ KILN_FN typename R::State look_back(Chain chain, typename R::State own, typename
         if (completes) publish(level_above<State>(chain), R::merge(before, own));
     }
     return before;
+}
+
+// A reducer that stays in the elements' own type.
+template <class R, class T>
+struct Plain {
+    using State = T;
+    static KILN_FN T merge(T a, T b) { return R::combine(a, b); }
+};
+
+// The parts of the total before a tile, which are whole after the next barrier.
+template <class State>
+struct Behind {
+    const State* parts;
+    idx tile;
+};
+
+template <class R>
+KILN_FN typename R::State look_back(Behind<typename R::State> behind, typename R::State, typename R::State) {
+    typename R::State before = behind.parts[0];
+    for (int level = 1; behind.tile >= warp; ++level, behind.tile /= warp)
+        before = R::merge(behind.parts[level], before);
+    return before;
+}
+
+// A warp publishes the total of each 32 that ended a while before the chain's tile, on every level.
+template <class R>
+KILN_FN void publish_levels(Chain chain, idx lead) {
+    using State = typename R::State;
+    Chain below = chain;
+    for (int level = 1; below.tiles > warp; ++level, below = level_above<State>(below)) {
+        const idx ended = chain.tile + 1 - smaller(level, 4) * (lead / 4), count = ended >> 5 * level;
+        if (ended <= 0 || ended > chain.tiles || count << 5 * level != ended) continue;
+        below.tile = (count - 1) * warp;
+        const State whole = fold_threads<R, warp>(await<State>(below, below.tile + threadIdx.x % warp));
+        if (threadIdx.x % warp == 0) publish(level_above<State>(below), whole);
+    }
+}
+
+// Publishes the total of `items`, which are the chain's tile, and looks back from the tile `lead` before it. The totals
+// before that one were published long ago, so it seldom waits.
+template <class R, class T>
+KILN_FN Behind<typename R::State> total_ahead(const T (&items)[lanes], T identity, Chain chain, idx lead) {
+    __shared__ typename R::State parts[warps];
+    __shared__ T sums[warps];
+    const T sum = fold_threads<Plain<R, T>, warp>(fold_lanes<Plain<R, T>, lanes>(items));
+    if (threadIdx.x % warp == 0) sums[threadIdx.x / warp] = sum;
+    __syncthreads();
+    if (threadIdx.x / warp == warps - 1) {
+        const T total = fold_threads<Plain<R, T>, warps>(sums[threadIdx.x % warps]);
+        if (threadIdx.x % warp == 0 && chain.tile < chain.tiles) publish(chain, R::lift(total, 0));
+        publish_levels<R>(chain, lead);
+    }
+    chain.tile -= lead;
+    const auto part = part_before<R>(chain, R::lift(identity, 0));
+    if (threadIdx.x % warp == 0) parts[threadIdx.x / warp] = part;
+    return {parts, chain.tile};
 }
 
 // Gives the total of the threads before this one, and makes `value` the total up to and with it.

@@ -43,8 +43,9 @@ kiln_error* giving(kiln_value** result, Work work) noexcept {
 // A struct from a caller that was built against an older or a newer header.
 template <class Struct>
 Struct sized(const Struct* given) {
+    if (given && given->size >= sizeof(Struct)) return *given;
     Struct own{};
-    if (given) std::memcpy(&own, given, std::min(given->size, sizeof own));
+    if (given) std::memcpy(&own, given, given->size);
     return own;
 }
 

@@ -12,7 +12,9 @@ using namespace kiln::runtime;
 namespace {
 
 // Stands in for a GPU that is not there: an H100.
-constexpr jit::Target assumed_gpu{.gpu = true, .multiprocessors = 132, .has_quick_tf32 = true};
+constexpr jit::Target assumed_gpu{
+    .gpu = true,
+    .facts = {.capability = 90, .multiprocessors = 132, .shared_bytes = 227 << 10, .cache_bytes = 50 << 20}};
 
 Options options_of(const kiln_options* given) {
     const kiln_options c = sized(given);

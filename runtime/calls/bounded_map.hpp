@@ -14,25 +14,28 @@ public:
     explicit BoundedMap(std::size_t generation_size) : generation_size_(generation_size) {}
 
     // An empty Entry if there is none.
-    Entry find(const std::string& key) {
+    Entry find(std::string_view key) {
         const std::lock_guard lock(mutex_);
         if (const auto found = young_.find(key); found != young_.end()) return found->second;
-        auto node = old_.extract(key);
+        auto node = old_.extract(std::string(key));
         return node ? young_.insert(std::move(node)).position->second : Entry{};
     }
 
-    void keep(const std::string& key, Entry entry) {
+    void keep(std::string_view key, Entry entry) {
         Map dropped;
         const std::lock_guard lock(mutex_);
         if (young_.size() >= generation_size_) {
             dropped.swap(old_);
             old_.swap(young_);
         }
-        young_[key] = std::move(entry);
+        young_[std::string(key)] = std::move(entry);
     }
 
 private:
-    using Map = std::unordered_map<std::string, Entry>;
+    struct Hash : std::hash<std::string_view> {
+        using is_transparent = void;
+    };
+    using Map = std::unordered_map<std::string, Entry, Hash, std::equal_to<>>;
 
     std::mutex mutex_;
     std::size_t generation_size_;

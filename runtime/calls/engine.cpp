@@ -14,17 +14,22 @@ constexpr std::size_t most_variants = 16;
 // Each answer starts the trace again, so their cost grows with the square.
 constexpr int most_questions = 200;
 
-jit::Target with_options(jit::Target target, const Options& options) {
+void check_threads(const Options& options) {
     if (options.threads < 0 || options.threads > 1024)
         fail(ErrorKind::Value, "threads must be between 1 and 1024, not {}", options.threads);
+}
+
+jit::Target with_options(jit::Target target, const Options& options) {
+    check_threads(options);
     target.block = target.gpu ? options.threads : 0;
     target.fast_maths = options.fast.value_or(false);
     target.is_stoppable = CurrentCall::deadline() != Clock::time_point::max();
     return target;
 }
 
-expr::Dialect dialect_of(Device& device) {
-    return device.target.gpu ? expr::Dialect::Cuda : device.compiler() ? expr::Dialect::Cpu : expr::Dialect::None;
+expr::Machine machine_of(Device& device) {
+    if (device.target.gpu) return {expr::Dialect::Cuda, device.target.facts};
+    return {device.compiler() ? expr::Dialect::Cpu : expr::Dialect::None};
 }
 
 // A later answer was given to a graph that did not know this one, so its id means nothing now.
@@ -66,18 +71,17 @@ Value Engine::function(expr::Source source, const std::string& entry) {
 }
 
 Value Engine::call(const Request& request, Options options) {
-    Device& device = *options.device;
-    const jit::Target target = with_options(device.target, options);
-    std::string signature;
+    check_threads(options);
+    const bool has_deadline = CurrentCall::deadline() != Clock::time_point::max();
+    PlanKey key;
     Leaves leaves;
-    signature.reserve(256);
-    leaves.reserve(16);
-    append_bytes(signature,
-                 std::array{std::uint64_t(reinterpret_cast<std::uintptr_t>(&device)), vocabulary_.version()});
-    append_bytes(signature, std::array{target.block, int(target.fast_maths) + 2 * int(target.is_stoppable),
-                                       options.dtype ? int(*options.dtype) : -1});
-    sign(request, signature, leaves);
-    const std::size_t without_answers = signature.size();
+    key.add(reinterpret_cast<std::uintptr_t>(options.device));
+    key.add(vocabulary_.version());
+    key.add((options.device->target.gpu ? options.threads : 0) << 16 |
+            (options.dtype ? int(*options.dtype) + 1 : 0) << 8 | int(options.fast.value_or(false)) << 1 |
+            int(has_deadline));
+    sign(request, key, leaves);
+    const std::size_t without_answers = key.size();
 
     Answers answers;
     Executable::Scalars scalars;
@@ -86,49 +90,59 @@ Value Engine::call(const Request& request, Options options) {
         return executable->bind(leaves, options, scalars);
     };
     for (int questions = 0; questions < most_questions; ++questions) {
-        std::shared_ptr<const Variants> variants = plans_.find(signature);
-        const auto found = variants ? std::ranges::find_if(*variants, serves) : Variants::const_iterator();
-        const Executable* executable = variants && found != variants->end() ? found->get() : nullptr;
-        if (!executable) {
-            auto fresh = std::make_shared<Executable>(
-                trace(request, options, answers, vocabulary_, [&device] { return dialect_of(device); }), target);
-            fresh->load(device, *kernels_, counters);
-            if (!serves(fresh)) fail(ErrorKind::Internal, "a plan does not fit the call that it was made for");
-            Variants kept{fresh};
+        std::shared_ptr<const Variants> variants = plans_.find(key.bytes());
+        auto found = variants ? std::ranges::find_if(*variants, serves) : Variants::const_iterator();
+        if (!variants || found == variants->end()) {
+            Variants kept{build(request, options, answers)};
+            if (!serves(kept[0])) fail(ErrorKind::Internal, "a plan does not fit the call that it was made for");
             if (variants)
                 std::copy_n(variants->begin(), std::min(variants->size(), most_variants - 1), std::back_inserter(kept));
-            plans_.keep(signature, variants = std::make_shared<const Variants>(std::move(kept)));
-            executable = fresh.get();
+            plans_.keep(key.bytes(), variants = std::make_shared<const Variants>(std::move(kept)));
+            found = variants->begin();
         }
-        const NodeRef question = executable->traced().question;
-        if (!question) return executable->run(leaves, scalars, request.outputs, options.threads, counters);
-        add_answer(answers, question, executable->run(leaves, scalars, {}, options.threads, counters));
-        signature.resize(without_answers);
+        const Executable& executable = **found;
+        const NodeRef question = executable.traced().question;
+        if (!question) return executable.run(leaves, scalars, request.outputs, options.threads, counters);
+        add_answer(answers, question, executable.run(leaves, scalars, {}, options.threads, counters));
+        key.shorten(without_answers);
         for (const auto& [id, answer] : answers) {
-            append_bytes(signature, id);
-            append_bytes(signature, answer);
+            key.add(id);
+            key.add({reinterpret_cast<const char*>(&answer), sizeof answer});
         }
     }
     refuse_more_questions();
 }
 
+std::shared_ptr<const Executable> Engine::build(const Request& request, const Options& options,
+                                                const Answers& answers) {
+    Device& device = *options.device;
+    auto fresh = std::make_shared<Executable>(
+        trace(request, options, answers, vocabulary_, [&device] { return machine_of(device); }),
+        with_options(device.target, options));
+    fresh->load(device, *kernels_, counters);
+    return fresh;
+}
+
 void Engine::rehearse(const Request& request, const Options& options, const std::function<Device&()>& device) const {
-    trace(request, options, {}, vocabulary_, [&device] { return dialect_of(device()); });
+    trace(request, options, {}, vocabulary_, [&device] { return machine_of(device()); });
 }
 
 std::vector<std::unique_ptr<Executable>> Engine::plan(const Request& request, Options options, jit::Target target) {
-    std::string signature;
+    PlanKey key;
     Leaves leaves;
-    sign(request, signature, leaves);
+    sign(request, key, leaves);
     if (!options.seed) options.seed = fresh_seed();
     std::vector<std::unique_ptr<Executable>> plans;
     for (Answers answers; plans.size() < most_questions;) {
-        plans.push_back(std::make_unique<Executable>(
-            trace(request, options, answers, vocabulary_,
-                  [&] { return target.gpu ? expr::Dialect::Cuda : dialect_of(*options.device); }),
-            with_options(target, options)));
+        plans.push_back(std::make_unique<Executable>(trace(request, options, answers, vocabulary_,
+                                                           [&] {
+                                                               return target.gpu ? expr::Machine{expr::Dialect::Cuda,
+                                                                                                 target.facts}
+                                                                                 : machine_of(*options.device);
+                                                           }),
+                                                     with_options(target, options)));
         if (!plans.back()->traced().question) return plans;
-        Executable asking(trace(request, options, answers, vocabulary_, [&] { return dialect_of(*options.device); }),
+        Executable asking(trace(request, options, answers, vocabulary_, [&] { return machine_of(*options.device); }),
                           with_options(options.device->target, options));
         if (!asking.traced().question || asking.traced().question->id != plans.back()->traced().question->id)
             fail(ErrorKind::Device,

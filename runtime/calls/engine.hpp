@@ -27,6 +27,8 @@ private:
     // One signature's plans differ in their assumptions. The newest is first.
     using Variants = std::vector<std::shared_ptr<const Executable>>;
 
+    std::shared_ptr<const Executable> build(const Request& request, const Options& options, const Answers& answers);
+
     Vocabulary vocabulary_;
     BoundedMap<std::shared_ptr<const Formula>> formulas_{256};
     BoundedMap<std::shared_ptr<const Variants>> plans_{512};

@@ -27,7 +27,7 @@ std::vector<KernelDeclaration::Port> ports(const Yaml& node) {
 std::optional<KernelDeclaration::Code> code(const std::string& name, const Yaml& node, bool is_cuda,
                                             const fs::path& folder) {
     if (!node) return std::nullopt;
-    is_cuda ? node.allow({"source", "file", "entry", "when", "grid", "block", "shared"})
+    is_cuda ? node.allow({"source", "file", "entry", "when", "grid", "block", "shared", "early", "tiles"})
             : node.allow({"source", "file", "entry", "when", "units", "grain"});
     if (bool(node["source"]) == bool(node["file"])) node.refuse(ErrorKind::Value, "give either a 'source' or a 'file'");
     return KernelDeclaration::Code{
@@ -36,7 +36,9 @@ std::optional<KernelDeclaration::Code> code(const std::string& name, const Yaml&
         expression(node.required(is_cuda ? "grid" : "units")),
         expression(is_cuda ? node.required("block") : node["grain"]),
         expression(node["shared"]),
-        expression(node["when"])};
+        expression(node["when"]),
+        node["early"] && node["early"].flag(),
+        ports(node["tiles"])};
 }
 
 Expression function_for(const std::string& name, const Yaml& node, const fs::path& folder, Expression definition) {

@@ -9,55 +9,61 @@
 namespace kiln::runtime {
 namespace {
 
-void append_text(std::string& signature, std::string_view text) {
-    append_bytes(signature, std::uint32_t(text.size()));
-    signature += text;
-}
-
-void sign_value(const kiln_value* value, std::string& signature, Leaves& leaves) {
-    if (signature.size() > 16 * expr::max_source_bytes)
+void sign_value(const kiln_value* value, PlanKey& key, Leaves& leaves) {
+    if (key.size() > 2 * expr::max_source_bytes)
         fail(ErrorKind::Limit,
              "the arguments are past the limit of 200,000 nodes; pass an array in place of a long list");
-    signature += char(kiln_kind_of(value));
-    switch (kiln_kind_of(value)) {
-    case KILN_KIND_NONE: return;
-    case KILN_KIND_STRING: return append_text(signature, value->text);
-    case KILN_KIND_TEXTS:
-    case KILN_KIND_TENSOR: {
+    const kiln_kind kind = value ? value->kind : KILN_KIND_NONE;
+    if (kind == KILN_KIND_TENSOR || kind == KILN_KIND_TEXTS) {
         const Tensor& tensor = value->tensor;
-        append_bytes(signature, std::array{char(tensor.dtype), char(tensor.shape().size()), char(is_aligned(tensor))});
-        for (const Shape* numbers : {&tensor.shape(), &tensor.strides()})
-            signature.append(reinterpret_cast<const char*>(numbers->data()), numbers->size() * sizeof(std::int64_t));
-        [[fallthrough]];
+        key.add(kind | unsigned(tensor.dtype) << 8 | unsigned(is_aligned(tensor)) << 16 | tensor.shape().size() << 24);
+        for (const std::int64_t extent : tensor.shape()) key.add(extent);
+        for (const std::int64_t stride : tensor.strides()) key.add(stride);
+        return leaves.push_back(value);
     }
+    key.add(kind);
+    switch (kind) {
+    case KILN_KIND_STRING: return key.add(value->text);
     case KILN_KIND_BOOL:
     case KILN_KIND_INT:
     case KILN_KIND_FLOAT: return leaves.push_back(value);
+    case KILN_KIND_NONE:
     case KILN_KIND_SOURCE:
     case KILN_KIND_SINK: return;
     case KILN_KIND_FUNCTION:
-        append_bytes(signature, value->formula->identity);
-        append_text(signature, value->text);
+        key.add(value->formula->identity);
+        key.add(value->text);
         [[fallthrough]];
     default:
-        append_bytes(signature, std::uint32_t(value->items.size()));
-        for (const std::string& name : value->names) append_text(signature, name);
-        for (const Value& item : value->items) sign_value(item.get(), signature, leaves);
+        key.add(value->items.size());
+        for (const std::string& name : value->names) key.add(name);
+        for (const Value& item : value->items) sign_value(item.get(), key, leaves);
     }
 }
 
 }  // namespace
 
-void sign(const Request& request, std::string& signature, Leaves& leaves) {
+void PlanKey::add(std::string_view text) {
+    add(text.size());
+    for (std::size_t at = 0; at < text.size(); at += 8) {
+        std::uint64_t word = 0;
+        text.copy(reinterpret_cast<char*>(&word), sizeof word, at);
+        add(word);
+    }
+}
+
+void PlanKey::grow() { words_.resize(2 * size_); }
+
+void sign(const Request& request, PlanKey& key, Leaves& leaves) {
     if (request.values.size() > expr::max_arguments)
         fail(ErrorKind::Limit, "{} arguments are past the limit of 256", request.values.size());
-    if (kiln_kind_of(request.function) != KILN_KIND_FUNCTION)
+    if (!request.function || request.function->kind != KILN_KIND_FUNCTION)
         fail(ErrorKind::Type, "{} is not a function", describe(request.function));
-    sign_value(request.function, signature, leaves);
-    append_bytes(signature, std::uint32_t(request.values.size()));
+    sign_value(request.function, key, leaves);
+    key.add(request.values.size());
     for (std::size_t i = 0; i < request.values.size(); ++i) {
-        append_text(signature, request.names && request.names[i] ? request.names[i] : "");
-        sign_value(request.values[i], signature, leaves);
+        request.names&& request.names[i] ? key.add(request.names[i]) : key.add(std::uint64_t{0});
+        sign_value(request.values[i], key, leaves);
     }
 }
 

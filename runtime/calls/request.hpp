@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <optional>
 #include <span>
 
@@ -33,16 +34,31 @@ struct Request {
 
 // The numbers and tensors of a request, in the order of a walk through it. A graph's Argument and Input nodes hold
 // positions in this list, which come after these two.
-using Leaves = std::vector<const kiln_value*>;
+using Leaves = boost::container::small_vector<const kiln_value*, 16>;
 inline constexpr std::int64_t seed_position = 0, stream_position = 1, first_leaf_position = 2;
 
-// Appends all that a plan for this request depends on to `signature`, and its leaves to `leaves`.
-void sign(const Request& request, std::string& signature, Leaves& leaves);
+// What plans are kept by. A short one is made without the heap.
+class PlanKey {
+public:
+    // A vector's own push_back is not inlined, and a key is made in every call.
+    void add(std::uint64_t word) {
+        if (size_ == words_.size()) grow();
+        words_[size_++] = word;
+    }
+    void add(std::string_view text);
+    std::string_view bytes() const { return {reinterpret_cast<const char*>(words_.data()), 8 * size_}; }
+    std::size_t size() const { return size_; }
+    void shorten(std::size_t size) { size_ = size; }
 
-template <class T>
-void append_bytes(std::string& signature, const T& item) {
-    signature.append(reinterpret_cast<const char*>(&item), sizeof item);
-}
+private:
+    void grow();
+
+    boost::container::small_vector<std::uint64_t, 64> words_{64, boost::container::default_init};
+    std::size_t size_ = 0;
+};
+
+// Appends all that a plan for this request depends on to `key`, and its leaves to `leaves`.
+void sign(const Request& request, PlanKey& key, Leaves& leaves);
 
 inline bool is_aligned(const Tensor& tensor) { return reinterpret_cast<std::uintptr_t>(tensor.data) % 16 == 0; }
 

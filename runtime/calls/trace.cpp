@@ -17,7 +17,7 @@ using Is = Term::Kind;
 class Binder {
 public:
     Binder(Trace& trace, const Options& options, const Answers& answers, const Vocabulary& vocabulary,
-           const std::function<expr::Dialect()>& dialect)
+           const std::function<expr::Machine()>& machine)
         : trace_(trace),
           graph_(*trace.graph),
           options_(options),
@@ -27,7 +27,7 @@ public:
                            .stream = word(stream_position, options.stream),
                            .registered = [this](const std::string& name) { return registered(name); },
                            .answers = answers,
-                           .dialect = dialect}) {
+                           .machine = machine}) {
         graph_.poll = CurrentCall::check;
         trace.layouts.resize(first_leaf_position);
     }
@@ -177,9 +177,9 @@ private:
 }  // namespace
 
 Trace trace(const Request& request, const Options& options, const Answers& answers, const Vocabulary& vocabulary,
-            const std::function<expr::Dialect()>& dialect) {
+            const std::function<expr::Machine()>& machine) {
     Trace traced;
-    Binder(traced, options, answers, vocabulary, dialect).run(request);
+    Binder(traced, options, answers, vocabulary, machine).run(request);
     return traced;
 }
 

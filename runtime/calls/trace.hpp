@@ -25,6 +25,6 @@ struct Trace {
 };
 
 Trace trace(const Request& request, const Options& options, const Answers& answers, const Vocabulary& vocabulary,
-            const std::function<expr::Dialect()>& dialect);
+            const std::function<expr::Machine()>& machine);
 
 }  // namespace kiln::runtime

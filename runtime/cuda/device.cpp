@@ -11,6 +11,7 @@
 #include "runtime/cuda/downloads.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/libraries.hpp"
+#include "runtime/cuda/tensor_maps.hpp"
 #include "runtime/cuda/uploads.hpp"
 #include "runtime/devices.hpp"
 
@@ -56,6 +57,30 @@ std::string describe_gpu(int ordinal) {
                        architecture(ordinal) / 10.0);
 }
 
+// The driver takes its parameters sooner in one block than one by one. None moves further up than it was.
+CUresult start(CUfunction function, const CUlaunchConfig& config, const jit::Launch& launch, Slot* arguments) {
+    std::size_t bytes = 0;
+    for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
+        const Slot slot = arguments[i];
+        std::memcpy(reinterpret_cast<char*>(arguments) + launch.arguments[i].offset, &slot, sizeof slot);
+        bytes = launch.arguments[i].offset + launch.arguments[i].bytes;
+    }
+    std::array<void*, 5> block{CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
+                               CU_LAUNCH_PARAM_END};
+    return KILN_DRIVER(cuLaunchKernelEx)(&config, function, nullptr, block.data());
+}
+
+CUresult start_with_tensor_maps(CUfunction function, const CUlaunchConfig& config, const jit::Launch& launch,
+                                Slot* arguments) {
+    std::vector<TensorMaps> maps;
+    for (const auto& tiling : launch.tilings)
+        maps.push_back(tensor_maps(reinterpret_cast<char*>(arguments[tiling.input].words[0]), tiling));
+    std::vector<void*> parameters;
+    for (Slot& argument : std::span(arguments, launch.arguments.size())) parameters.push_back(&argument);
+    for (TensorMaps& each : maps) parameters.push_back(&each);
+    return KILN_DRIVER(cuLaunchKernelEx)(&config, function, parameters.data(), nullptr);
+}
+
 class CudaDevice final : public Device {
 public:
     // The driver's pool takes over from the free lists where its microsecond no longer shows.
@@ -71,9 +96,10 @@ public:
         ordinal = number;
         is_watched = std::getenv("NVTX_INJECTION64_PATH") != nullptr;
         target = {.gpu = true,
-                  .multiprocessors = attribute(number, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-                  .has_quick_tf32 =
-                      architecture(number) == 80 || architecture(number) / 10 == 9 || architecture(number) / 10 == 10};
+                  .facts = {.capability = architecture(number),
+                            .multiprocessors = attribute(number, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                            .shared_bytes = attribute(number, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+                            .cache_bytes = attribute(number, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)}};
         compiler_ = jit::make_nvrtc_compiler(architecture(number));
         context_ = context;
         is_hosts_ = context != nullptr;
@@ -134,34 +160,36 @@ public:
         });
         CUfunction function = nullptr;
         KILN_CU(cuModuleGetFunction, &function, module, "kernel");
+        int declared = 0;
+        KILN_CU(cuFuncGetAttribute, &declared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+        KILN_CU(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                int(target.facts.shared_bytes) - declared);
         return {function, code};
     }
 
     void launch(const Kernel& kernel, const jit::Launch& launch, Slot* arguments, int) override {
         if (launch.count > std::numeric_limits<int>::max())
             fail(ErrorKind::Limit, "a kernel would need {} blocks, past CUDA's limit", launch.count);
-        // The driver takes its parameters sooner in one block than one by one. None moves further up than it was.
-        std::size_t bytes = 0;
-        for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
-            const Slot slot = arguments[i];
-            std::memcpy(reinterpret_cast<char*>(arguments) + launch.arguments[i].offset, &slot, sizeof slot);
-            bytes = launch.arguments[i].offset + launch.arguments[i].bytes;
-        }
-        std::array<void*, 5> block{CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
-                                   CU_LAUNCH_PARAM_END};
-        const auto function = static_cast<CUfunction>(kernel.entry);
         const auto &blocks = launch.more_blocks, &threads = launch.more_threads;
         if (launch.count * blocks[0] * blocks[1] == 0) return;
-        // The limit is the function's, so another thread must not lower it before this launch.
-        std::unique_lock lock(shared_memory_mutex_, std::defer_lock);
-        if (launch.shared_bytes > 0) {
-            lock.lock();
-            KILN_CU(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                    int(launch.shared_bytes));
-        }
-        const CUresult result =
-            KILN_DRIVER(cuLaunchKernel)(function, launch.count, blocks[0], blocks[1], launch.size, threads[0],
-                                        threads[1], launch.shared_bytes, queue(), nullptr, block.data());
+        if (launch.shared_bytes > target.facts.shared_bytes)
+            fail(ErrorKind::Limit, "{} asks for {} bytes of shared memory, and this GPU gives a block {}",
+                 launch.description, launch.shared_bytes, target.facts.shared_bytes);
+        CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+        early.value.programmaticStreamSerializationAllowed = 1;
+        const CUlaunchConfig config{.gridDimX = unsigned(launch.count),
+                                    .gridDimY = unsigned(blocks[0]),
+                                    .gridDimZ = unsigned(blocks[1]),
+                                    .blockDimX = unsigned(launch.size),
+                                    .blockDimY = unsigned(threads[0]),
+                                    .blockDimZ = unsigned(threads[1]),
+                                    .sharedMemBytes = unsigned(launch.shared_bytes),
+                                    .hStream = queue(),
+                                    .attrs = &early,
+                                    .numAttrs = launch.starts_early ? 1U : 0U};
+        const auto function = static_cast<CUfunction>(kernel.entry);
+        const CUresult result = launch.tilings.empty() ? start(function, config, launch, arguments)
+                                                       : start_with_tensor_maps(function, config, launch, arguments);
         if (result != CUDA_SUCCESS) raise_driver_error(result, launch.description.c_str());
     }
 
@@ -236,7 +264,7 @@ private:
     CudaLibraries libraries_;
     Downloads downloads_;
     Uploads uploads_;
-    std::mutex shared_memory_mutex_, urgent_mutex_;
+    std::mutex urgent_mutex_;
     CUstream urgent_stream_ = nullptr;
     void* urgent_word_ = nullptr;
 };

@@ -8,6 +8,11 @@
 namespace kiln::runtime {
 namespace {
 
+template <class T>
+void append_bytes(std::string& bytes, const T& item) {
+    bytes.append(reinterpret_cast<const char*>(&item), sizeof item);
+}
+
 void pack_text(std::string_view text, std::string& bytes) {
     append_bytes(bytes, text.size());
     bytes += text;

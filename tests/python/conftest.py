@@ -25,6 +25,15 @@ def gpu():
     return "cuda"
 
 
+@pytest.fixture(scope="session")
+def hopper(gpu):
+    import kiln
+
+    if kiln.eval("gpu_facts().capability", device=gpu) != 90:
+        pytest.skip("the GPU is not a Hopper")
+    return gpu
+
+
 @pytest.fixture(scope="session", params=["cpu", "cuda"])
 def device(request):
     return request.getfixturevalue("gpu") if request.param == "cuda" else "cpu"

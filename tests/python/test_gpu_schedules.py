@@ -16,6 +16,59 @@ def gpu_steps(formula, *arrays):
     return kiln.Function(formula).explain(*arrays, device="cuda").steps
 
 
+def gpu_kernels(formula, *arrays):
+    return kiln.Function(formula).explain(*arrays, device="cuda").kernels
+
+
+def test_a_large_kernel_gives_the_same_in_both_directions(compiling_device):
+    x = whole_numbers(3001, 3003)
+    for formula, expected in (("x * 2", x * 2), ("sum(x, 1)", x.sum(1)), ("x[1:] - x[:-1]", x[1:] - x[:-1])):
+        assert "backwards" in gpu_kernels(f"lambda x: {formula}", x)[0]
+        for _ in range(2):
+            np.testing.assert_array_equal(kiln.eval(formula, x=x, device=compiling_device), expected)
+
+
+def test_a_kernel_that_starts_early_sees_all_that_the_one_before_it_wrote(compiling_device):
+    step = kiln.Function("lambda x: x[::-1] + x[0]")
+    for size in (1000, 3_000_001):
+        expected = whole_numbers(size, dtype="int32")
+        found = kiln.eval("x + 0", x=expected, device=compiling_device)
+        for _ in range(50):
+            found = step(found)
+        for _ in range(50):
+            expected = expected[::-1] + expected[0]
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_a_small_kernel_divides_exactly(compiling_device):
+    ends = np.array([0, 1, 2, 3, 2.0**-149, 3 * 2.0**-149, 2.0**-126, 3.4e38, np.inf, np.nan], np.float32)
+    ends = np.concatenate((ends, -ends))
+    divide = kiln.Function("lambda a, b: a / b")
+    for _ in range(20):
+        a, b = rng.integers(0, 2**32, (2, 30_000), np.uint32).view(np.float32)
+        a[:400], b[:400] = np.repeat(ends, 20), np.tile(ends, 20)
+        with np.errstate(all="ignore"):
+            expected = a / b
+        found, is_number = np.asarray(divide(a, b, device=compiling_device)), ~np.isnan(expected)
+        np.testing.assert_array_equal(found, expected)
+        np.testing.assert_array_equal(np.signbit(found[is_number]), np.signbit(expected[is_number]))
+    assert "brief_quotient(" in gpu_kernels("lambda a, b: a / b", a, b)[0]
+
+
+def test_a_root_of_a_bounded_number_is_the_same_root(compiling_device):
+    x = np.concatenate((rng.integers(0, 2**32, 50_000, np.uint32).view(np.float32), np.float32([0, 1e-40, np.inf])))
+    assert "of_normal(" in gpu_kernels("lambda x: rsqrt(max(x, 1e-30))", x)[0]
+    for bound in (1e-30, 1e-42):
+        given = kiln.eval("rsqrt(max(x, bound))", x=x, bound=bound, device=compiling_device)
+        np.testing.assert_array_equal(kiln.eval(f"rsqrt(max(x, {bound}))", x=x, device=compiling_device), given)
+
+
+def test_gpu_facts(device):
+    facts = kiln.eval("gpu_facts()", device=device)
+    assert list(facts) == ["capability", "multiprocessors", "shared_bytes", "cache_bytes"]
+    assert all((facts[name] > 0) == (device == "cuda") for name in facts)
+
+
 def test_small_kernels_share_a_launch(compiling_device):
     formula = "lambda a, b, c, i: (a + 1, sum(b, 0), c[i], cumsum(b, 0))"
     a, b, c, i = whole_numbers(129), whole_numbers(20, 300), whole_numbers(7, 5), np.array([6, -1, 2])
@@ -99,9 +152,13 @@ def test_rows_are_sorted_stably_at_any_length(shape, dtype, compiling_device):
     np.testing.assert_array_equal(values, np.sort(x))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int32"])
-def test_a_long_scan_in_large_tiles(dtype, compiling_device):
-    x = rng.integers(-9, 10, (2, 2**24 + 70_001)).astype(dtype)
+@pytest.mark.parametrize(
+    ("dtype", "shape"),
+    [("float32", (2, 2**24 + 70_001)), ("int32", (1, 2**24)), ("float32", (1, 2**24 + 4)), ("float64", (3, 2**23 + 1))],
+)
+def test_a_long_scan_totals_its_tiles_ahead(dtype, shape, compiling_device):
+    x = rng.integers(-9, 10, shape).astype(dtype)
+    assert "total_ahead<" in gpu_kernels(f"lambda x: cumsum(x, 1, dtype={dtype})", x)[0]
     found = kiln.eval(f"cumsum(x, 1, dtype={dtype})", x=x, device=compiling_device)
     np.testing.assert_array_equal(found, np.cumsum(x, 1, dtype))
 

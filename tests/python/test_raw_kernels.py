@@ -64,6 +64,58 @@ def test_the_definition_serves_the_rest(device):
     assert kiln.load("k.npz").k.source == DEFINITION
 
 
+def test_a_source_knows_what_its_slot_reads(compiling_device):
+    code = DECLARATION[compiling_device]
+    source = code["source"].replace("a * f(", "(f_reads[0] + 2 * f_reads[1]) + 0 * f(")
+    kernel = kiln.kernel("mapped", {**DECLARATION, compiling_device: {**code, "source": source}})
+    for reads, slot in enumerate(("1", "x", "j", "x + j")):
+        found, _ = kernel(1, X, kiln.Function(f"lambda x, j: {slot}"), device=compiling_device)
+        np.testing.assert_array_equal(found, np.full(X.shape, reads))
+
+
+def test_more_shared_memory_than_a_block_has(gpu):
+    greedy = {**DECLARATION, "cuda": {**DECLARATION["cuda"], "shared": "gpu_facts().shared_bytes + 1"}}
+    with pytest.raises(kiln.Error, match=r"mapped asks for \d+ bytes of shared memory"):
+        kiln.kernel("mapped", greedy)(1, X, kiln.Function("add"), device=gpu)
+
+
+FIRST_TILE = {
+    "arguments": {"x": "float32[rows, columns]", "width": "int32"},
+    "results": {"tile": "float32[2, width]"},
+    "cuda": {
+        "grid": 1,
+        "block": 1,
+        "early": True,
+        "tiles": {"x": "2, width"},
+        "source": """__global__ void first_tile(const float*, int width, float* tile, long long, long long,
+                                                const __grid_constant__ TensorMaps maps) {
+            __shared__ __align__(128) float held[512];
+            __shared__ unsigned long long barrier;
+            if (!await_earlier_work()) return;
+            asm volatile("{ .reg .pred over; mbarrier.init.shared.b64 [%1], 1; fence.proxy.async;"
+                "mbarrier.arrive.expect_tx.shared.b64 _, [%1], %3;"
+                "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%2, {0, 0}], [%1];"
+                "again: mbarrier.try_wait.parity.shared.b64 over, [%1], 0; @!over bra again; }"
+                :: "r"(unsigned(__cvta_generic_to_shared(held))), "r"(unsigned(__cvta_generic_to_shared(&barrier))),
+                   "l"(maps.of_rows[3]), "r"(8 * width) : "memory");
+            for (int i = 0; i < 2 * width; ++i) tile[i] = held[i];
+        }""",
+    },
+}
+
+
+def test_a_tensor_map_has_every_fourth_row(hopper):
+    # Row 3 starts three elements past a multiple of 16 bytes, and there is no row 7.
+    expected = [[*X[2, -3:], *X[3], 0, 0, 0, 0], [0] * 40]
+    np.testing.assert_array_equal(kiln.kernel("first_tile", FIRST_TILE)(X, 40, device=hopper), expected)
+
+
+@pytest.mark.parametrize(("x", "width", "message"), [(X, 6, "4, 8, ... or 256 columns"), (X[:3], 8, "4 rows or more")])
+def test_tiles_that_cannot_be(x, width, message):
+    with pytest.raises(kiln.Error, match=re.escape(message)):
+        kiln.kernel("first_tile", FIRST_TILE).explain(x, width, device="cuda")
+
+
 def test_a_kernel_is_a_word_and_is_compiled_once(compiling_device):
     kiln.define("mapped", kiln.kernel("mapped", DECLARATION))
     function = kiln.Function("lambda a, x, k: mapped(a, x, lambda v, j: v + k)")
@@ -110,6 +162,10 @@ def test_a_source_that_does_not_compile(old, new, compiling_device):
         ({"result": {}}, "unknown key 'result'; did you mean 'results'?"),
         ({"arguments": {"x": "flaot32[rows]"}}, "unknown dtype 'flaot32'"),
         ({"results": {"count": "T[row]"}}, "unknown size 'row'; did you mean 'rows'?"),
+        (
+            {"cuda": {**DECLARATION["cuda"], "tiles": {"a": "8, 8"}}},
+            "'a' has tiles, so it must be an argument with two",
+        ),
         ({"cpu": {"units": 1}}, "give either a 'source' or a 'file'"),
     ],
 )

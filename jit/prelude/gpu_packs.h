@@ -1,0 +1,65 @@
+// Loads and stores of a GPU thread's lanes. Follows lanes.h.
+namespace kiln::prelude {
+
+template <class T, int width>
+struct alignas(width > 1 ? sizeof(T) * width : alignof(T)) Vector {
+    T items[width];
+};
+
+// Whether the L2 cache should keep what an access moves.
+enum Reuse { unknown, later, never };
+
+template <Reuse reuse, class V>
+KILN_FN V load_vector(const V* from) {
+    if constexpr (reuse != unknown && sizeof(V) == 16) {
+        const uint4 bits = reuse == later ? __ldcg(reinterpret_cast<const uint4*>(from))
+                                          : __ldcs(reinterpret_cast<const uint4*>(from));
+        return reinterpret_cast<const V&>(bits);
+    } else {
+        return *from;
+    }
+}
+
+template <Reuse reuse, class V>
+KILN_FN void store_vector(V* to, const V& vector) {
+    if constexpr (reuse == never && sizeof(V) == 16)
+        __stcs(reinterpret_cast<uint4*>(to), reinterpret_cast<const uint4&>(vector));
+    else
+        *to = vector;
+}
+
+template <int width, Reuse reuse = unknown, class T>
+KILN_FN void load_packs(T (&to)[lanes], const T* from, idx left) {
+    KILN_UNROLL
+    for (int l = 0; l < lanes; l += width) {
+        const auto vector = load_vector<reuse>(
+            reinterpret_cast<const Vector<T, width>*>(from + (whole_packs ? lane(l, left) : lane_offset(l))));
+        KILN_UNROLL
+        for (int i = 0; i < width; ++i) to[l + i] = vector.items[i];
+    }
+}
+
+template <int width, Reuse reuse = unknown, class T>
+KILN_FN void store_packs(const T (&from)[lanes], T* to, idx left) {
+    KILN_UNROLL
+    for (int l = 0; l < lanes; l += width) {
+        Vector<T, width> vector;
+        KILN_UNROLL
+        for (int i = 0; i < width; ++i) vector.items[i] = from[l + i];
+        if (!whole_packs || lane_offset(l) < left)
+            store_vector<reuse>(reinterpret_cast<Vector<T, width>*>(to + lane_offset(l)), vector);
+    }
+}
+
+template <int, Reuse reuse = unknown, class T>
+KILN_FN void load_tail(T (&to)[lanes], const T* from, idx left) {
+    // Where reuse is minded, whole blocks lie past the end, and would all read one address.
+    KILN_LANES to[l] = reuse != unknown && left <= 0 ? T{} : from[lane(l, left)];
+}
+
+template <int, Reuse = unknown, class T>
+KILN_FN void store_tail(const T (&from)[lanes], T* to, idx left) {
+    KILN_LANES if (lane_offset(l) < left) to[lane_offset(l)] = from[l];
+}
+
+}  // namespace kiln::prelude
