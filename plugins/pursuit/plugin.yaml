@@ -95,6 +95,46 @@ kernels:
       grid: n
       block: 256
       when: 0 < atoms <= 4096 and wide == atoms + -atoms % 8
+  _fista_rounds:
+    arguments:
+      dictionary: float32[atoms, true_length]
+      packed: float16[tiles, tile_size]
+      unit: float32[1]
+      y: float32[n, length]
+      codes: float32[n, wide]
+      earlier_codes: float32[n, wide]
+      misfit: float32[n, length]
+      earlier_misfit: float32[n, length]
+      t: float32[n]
+      momentum: float32[n]
+      iterations: int32[n]
+      going: bool[n]
+      enough: float32[n]
+      prox: float32(float32, float32)
+      step: float32
+      penalty: float32
+      rounds: int32
+    results:
+      next_codes: float32[n, wide]
+      next_earlier_codes: float32[n, wide]
+      next_misfit: float32[n, length]
+      next_earlier_misfit: float32[n, length]
+      next_t: float32[n]
+      next_momentum: float32[n]
+      next_iterations: int32[n]
+      next_going: bool[n]
+    constants: [length]
+    cuda:
+      file: kernels/fista_rounds.cu
+      entry: fista_rounds
+      # A block has one group of 64 signals, or two if there are more groups than multiprocessors.
+      grid: -(-n // (128 if n > 64 * gpu_facts().multiprocessors else 64))
+      block: 256 if n > 64 * gpu_facts().multiprocessors else 128
+      # Three tiles of 32 atoms, and two residuals.
+      shared: (3 * 32 + 2 * 64) * 4 * length + 128
+      when: >-
+        gpu_facts().capability == 90 and 0 < length <= 256 and length % 64 == 0 and 2 <= rounds <= 1024
+        and 0 < wide <= 65536 and wide == 32 * tiles and tile_size == 64 * length
   _add_in_rows:
     arguments: {columns: "int32[n, k]", values: "T[n, k]", width: int64}
     results: {rows: "T[n, width]"}

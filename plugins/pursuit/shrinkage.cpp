@@ -29,14 +29,52 @@ double gram_norm(Job& job, const Dictionary& dictionary, int squarings) {
     return norm.as_float();
 }
 
-// What differs between the two methods. `form` is that of the products.
+// Some signals, and the products that both methods take of them. `form` is that of those.
+struct Batch {
+    Value correlations() const {
+        return job.at_precision(products, job.formula(shrinkage_file, "first_pull"), y, matrices, form, atoms);
+    }
+    Value pull_at(const Value& state) const {
+        return job.at_precision(products, pull, y, state["point"], matrices, form);
+    }
+
+    Job& job;
+    Value y, matrices;
+    std::int64_t first, last, atoms;
+    const char* form;
+    kiln::Precision products;
+    kiln::Function pull = job.formula(shrinkage_file, "pull");
+};
+
+// A method at work on one batch.
+struct Descent {
+    Value state;
+    // Gives the state after some more iterations.
+    std::function<Value(Value state, std::int64_t iterations)> advance;
+    std::function<Value(const Value& state)> codes;
+};
+
+// What differs between the two methods.
 struct Method {
-    // Gives the first state, and the movement at which each signal has settled.
-    std::function<Value(const Value& correlations, std::int64_t first, std::int64_t last, const char* form)> start;
-    std::function<Value(const Value& state, const Value& pull, const Value& enough, const char* form)> step;
+    std::function<Descent(const Batch&)> start;
     std::vector<std::string> kept;
     std::string divergence;
 };
+
+// `step` takes the state, the pull, the movement at which each signal has settled, the form, and then `more`.
+template <class... More>
+Descent step_by_step(const Batch& batch, const Value& started, const char* step, const More&... more) {
+    const auto advance = [&batch, enough = started[1], ... more = Value(more),
+                          function = batch.job.formula(shrinkage_file, step)](Value state, std::int64_t iterations) {
+        for (std::int64_t i = 0; i < iterations; ++i)
+            state = batch.job.run(function, state, batch.pull_at(state), enough, batch.form, more...);
+        return state;
+    };
+    return {started[0], advance, [&batch](const Value& state) {
+                return state.contains("codes") ? state["codes"]
+                                               : batch.job(shrinkage_file, "whole", state["point"], batch.atoms);
+            }};
+}
 
 Value iterate(Job& job, const Dictionary& dictionary, const Signals& signals, const Shrinkage& how, Format format,
               const Method& method) {
@@ -45,26 +83,22 @@ Value iterate(Job& job, const Dictionary& dictionary, const Signals& signals, co
     const char* form = dictionary.is_sparse() ? "csr" : splits ? "split" : "dense";
     const kiln::Precision products = splits ? kiln::fast : kiln::accurate;
     const Value matrices = job(shrinkage_file, "operator", dictionary.matrix, form);
-    const kiln::Function pull = job.formula(shrinkage_file, "pull"), count = job.formula(shrinkage_file, "count");
+    const kiln::Function count = job.formula(shrinkage_file, "count");
     // The state is several arrays of the size of the codes.
     const std::int64_t per_signal = 4 * std::max(dictionary.atoms, dictionary.length);
 
     return job.in_batches(signals.count(), per_signal, [&](std::int64_t first, std::int64_t last) {
         const Value y = job("problem.kiln", "cast", signals.rows.rows(first, last), job.dtype);
-        auto [state, enough] = method
-                                   .start(job.at_precision(products, job.formula(shrinkage_file, "first_pull"), y,
-                                                           matrices, form, dictionary.atoms),
-                                          first, last, form)
-                                   .unpack<2>();
-        for (std::int64_t done = 1; done <= how.max_iter; ++done) {
-            state =
-                method.step(state, job.at_precision(products, pull, y, state["point"], matrices, form), enough, form);
-            if (done % iterations_between_checks != 0) continue;
+        const Batch batch{job, y, matrices, first, last, dictionary.atoms, form, products};
+        auto [state, advance, codes_of] = method.start(batch);
+        for (std::int64_t done = 0; done < how.max_iter;) {
+            const std::int64_t iterations = std::min(iterations_between_checks, how.max_iter - done);
+            state = advance(std::move(state), iterations);
+            if ((done += iterations) == how.max_iter) break;
             job.progress(double(done) / double(how.max_iter));
             if (job.run(count, state["going"]).as_int() == 0) break;
         }
-        const Value codes =
-            state.contains("codes") ? state["codes"] : job(shrinkage_file, "whole", state["point"], dictionary.atoms);
+        const Value codes = codes_of(state);
         const Value residual =
             job.at_precision(products, job.formula(shrinkage_file, "residual_norms"), y, codes, matrices, form);
         job.require(
@@ -105,34 +139,39 @@ Value finish(Job& job, const Value& inputs, const Value& found, const std::vecto
 Value code_by_fista(Job& job, const Dictionary& dictionary, const Signals& signals, const Shrinkage& how,
                     Format format) {
     const double norm = gram_norm(job, dictionary, 8), step_size = norm > 0 ? 1 / norm : 1;
-    const kiln::Function step = job.formula(shrinkage_file, "fista_step");
-    const char* prox_takes = "rows";
-    const Method method{
-        [&](const Value& correlations, std::int64_t first, std::int64_t last, const char* form) {
-            if (first == 0 && form == std::string_view("split") &&
-                acts_on_elements(job, how.shrink, correlations, how.level))
-                prox_takes = "elements";
-            const Value start = how.start.is_none() ? Value() : Value(how.start.tensor().rows(first, last));
-            return job(shrinkage_file, "fista_start", correlations, start, how.tol, form);
-        },
-        [&](const Value& state, const Value& pull, const Value& enough, const char* form) {
-            return job.run(step, state, pull, enough, form, how.shrink, step_size, how.level, prox_takes);
-        },
-        {"iterations", "going"},
-        "check that prox is a proximal map"};
+    bool is_elementwise = false;
+    const auto start = [&](const Batch& batch) -> Descent {
+        const Value correlations = batch.correlations();
+        if (batch.first == 0 && batch.form == std::string_view("split"))
+            is_elementwise = acts_on_elements(job, how.shrink, correlations, how.level);
+        const Value given = how.start.is_none() ? Value() : Value(how.start.tensor().rows(batch.first, batch.last));
+        if (!is_elementwise || !job(shrinkage_file, "runs_in_rounds", batch.y).as_bool())
+            return step_by_step(batch, job(shrinkage_file, "fista_start", correlations, given, how.tol, batch.form),
+                                "fista_step", how.shrink, step_size, how.level, is_elementwise ? "elements" : "rows");
+        const Value started =
+            job(shrinkage_file, "fista_start_of_rounds", correlations, given, how.tol, batch.y, dictionary.matrix);
+        return {started[0],
+                [&, enough = started[1], fixed = started[2]](const Value& state, std::int64_t rounds) {
+                    return job(shrinkage_file, "fista_rounds", state, fixed, dictionary.matrix, enough, how.shrink,
+                               step_size, how.level, rounds);
+                },
+                [&](const Value& state) {
+                    return job(shrinkage_file, "whole", kiln::list({state["moving"][0]}), dictionary.atoms);
+                }};
+    };
+    const Method method{start, {"iterations", "going"}, "check that prox is a proximal map"};
     return iterate(job, dictionary, signals, how, format, method).with_fields({{"step", step_size}});
 }
 
 Value code_by_lca(Job& job, const Dictionary& dictionary, const Signals& signals, const Shrinkage& how, Format format) {
     const double rate = how.rate.is_none() ? 1 / std::max(1.0, gram_norm(job, dictionary, 20)) : how.rate.as_float();
     job.require(rate > 0, "rate must be more than 0");
-    const kiln::Function step = job.formula(shrinkage_file, "lca_step");
     const Method method{
-        [&](const Value& correlations, std::int64_t, std::int64_t, const char* form) {
-            return job(shrinkage_file, "lca_start", correlations, how.shrink, how.level, how.tol, form);
-        },
-        [&](const Value& state, const Value& pull, const Value& enough, const char* form) {
-            return job.run(step, state, pull, enough, form, how.shrink, rate, how.adapt, how.level);
+        [&](const Batch& batch) {
+            return step_by_step(
+                batch,
+                job(shrinkage_file, "lca_start", batch.correlations(), how.shrink, how.level, how.tol, batch.form),
+                "lca_step", how.shrink, rate, how.adapt, how.level);
         },
         {"iterations", "going", "u", "thresholds"},
         how.rate.is_none() ? "check the threshold function" : "lower the rate, or leave it out for a stable one"};

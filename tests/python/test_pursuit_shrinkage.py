@@ -2,6 +2,7 @@ import kiln
 import numpy as np
 import pytest
 import scipy.sparse
+from shell import ROOT
 from sklearn.linear_model import ElasticNet, Lasso
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -124,6 +125,43 @@ def test_the_update_kernel_agrees_with_its_definition(compiling_device):
     assert not np.any(np.asarray(high).view(np.uint32) % 2**13)
     assert not np.any(np.add(high, low)[:, 301:])
     assert 0 < np.sum(np.asarray(others[0]) < t) < 19
+
+
+@pytest.mark.parametrize(
+    ("count", "atoms", "length", "scale", "prox"),
+    [
+        (70, 45, 30, 1, "pursuit.soft"),
+        (133, 200, 150, 1e-12, "pursuit.non_negative"),
+        (65, 96, 256, 1e12, "pursuit.soft"),
+        (9001, 70, 100, 1, "lambda z, level: clip(z, 0.01, 0.5)"),
+    ],
+)
+def test_rounds_of_fista_follow_single_steps(count, atoms, length, scale, prox, compiling_device):
+    rng = np.random.default_rng(1)
+    dictionary = (rng.normal(size=(atoms, length)) * 10 ** rng.uniform(-3, 0, (atoms, 1))).astype(np.float32)
+    y = (scale * rng.normal(size=(count, length)) * 10 ** rng.uniform(-2, 2, (count, 1))).astype(np.float32)
+    y[3] = 0
+    start = (scale * rng.normal(size=(count, atoms)) * (y[:, :1] > 0) / 100).astype(np.float32)
+    step, b = float(1 / np.linalg.norm(dictionary, 2) ** 2), y @ dictionary.T
+    rest = kiln.Function(prox), step, 0.01 * scale
+
+    def call(name, *arguments, **options):
+        function = kiln.Function.from_file(ROOT / "plugins/pursuit/shrinkage.kiln", name)
+        return function(*arguments, device=compiling_device, **options)
+
+    found, enough, fixed = call("fista_start_of_rounds", b, start, 0.05, y, dictionary)
+    for rounds in (2, 1, 3):
+        found = call("fista_rounds", found, fixed, dictionary, enough, *rest, rounds)
+    state, enough = call("fista_start", b, start, 0.05, "dense", dtype="float64")
+    for _ in range(6):
+        pull = (y - np.asarray(state.point[0]) @ dictionary) @ dictionary.T
+        state = call("fista_step", state, pull, enough, "dense", *rest, "rows")
+    # Rounding may decide whether a signal has just settled.
+    agrees = np.asarray(found.iterations) == np.asarray(state.iterations)
+    assert agrees.mean() > 0.98 and np.min(found.iterations) < np.max(found.iterations) == 6
+    codes, expected = np.asarray(found.moving[0]), np.asarray(state.codes)
+    assert np.all((np.abs(codes[:, :atoms] - expected).max(1) <= 2e-5 * np.abs(expected).max(1) + 1e-7 * scale)[agrees])
+    assert not codes[:, atoms:].any()
 
 
 def test_tf32_holds_the_high_part(compiling_device):
