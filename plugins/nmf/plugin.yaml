@@ -5,6 +5,66 @@ summary: Non-negative matrix factorisation, with its semi, convolutive and kerne
 library: kiln_nmf
 functions: products.kiln
 kernels:
+  _pieces_and_moments:
+    arguments:
+      v: float32[p, q]
+      a: float32[n, k]
+      b: float32[m, k]
+      f: float32(float32, float32)
+      transposed: int32
+      count: int32
+      height: int32
+    results: {pieces: "float32[count, n, k]", grams: "float32[count, k, k]", sums: "float32[count, k]"}
+    constants: [k]
+    cuda:
+      file: kernels/hopper_product.cu
+      entry: weighted_pieces
+      when: >-
+        gpu_facts().capability == 90 and 0 < k <= 32 and n * m >= 2 ** 22 and 0 < count <= min((m + 31) // 32, 4096)
+        and 0 < height <= 192 and height % 4 == 0 and (p == m and q == n if transposed else p == n and q == m)
+      grid: -(-n // height) + 1, count
+      block: 512
+      shared: &ring_bytes 224 * 1024
+      early: true
+      tiles: {v: "(8, 200) if transposed else (height // 4, 32 if m % 4 == 0 else 36)"}
+  _summed_pieces:
+    arguments:
+      v: float32[n, m]
+      a: float32[n, k]
+      b: float32[m, k]
+      f: float32(float32, float32)
+      count: int32
+      height: int32
+    results: {pieces: "float64[count, n]"}
+    constants: [k]
+    cuda:
+      file: kernels/hopper_product.cu
+      entry: summed_pieces
+      when: >-
+        gpu_facts().capability == 90 and 0 < k <= 32 and n * m >= 2 ** 22 and 0 < count <= min((m + 31) // 32, 4096)
+        and 0 < height <= 192 and height % 4 == 0
+      grid: -(-n // height), count
+      block: 512
+      shared: *ring_bytes
+      early: true
+      tiles: {v: "height // 4, 32 if m % 4 == 0 else 36"}
+  _update_by_gram:
+    arguments:
+      a: float32[n, k]
+      pieces: float32[count, n, k]
+      grams: float32[count, k, k]
+      rule: float32(float32, float32, float32, float32, float32)
+      l1: float32
+      l2: float32
+    results: {updated: "float32[n, k]"}
+    constants: [k, count]
+    cuda:
+      file: kernels/update_by_gram.cu
+      entry: update_by_gram
+      when: 0 < k <= 32 and 0 < count <= 8
+      grid: (n + 31) // 32
+      block: 128
+      early: true
   # The pieces make about 792 blocks, which fill 132 multiprocessors evenly whether each holds two or three.
   _gpu_pieces:
     arguments:

@@ -46,6 +46,43 @@ def test_weighted_product(compiling_device, rows, columns, rank, f, transposed):
     np.testing.assert_allclose(by_a_raw_kernel(formula, compiling_device, *arrays), expected, rtol=2e-6)
 
 
+LARGE = [(2400, 1920, 32), (2053, 2111, 32), (30_002, 150, 12), (37, 120_002, 7), (1, 2**22, 1), (4099, 1027, 31)]
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+@pytest.mark.parametrize(("rows", "columns", "rank"), LARGE)
+@pytest.mark.parametrize("f", ["v", "v / e"])
+def test_a_large_product_and_its_moments(gpu, rows, columns, rank, f, transposed):
+    v, w, ht = uniform((rows, columns), (rows, rank), (columns, rank))
+    a, b = (ht, w) if transposed else (w, ht)
+    formula = f"lambda v, a, b: nmf._product_and_moments(v, a, b, lambda v, e: {f}, {transposed})"
+    found = by_a_raw_kernel(formula, gpu, v, a, b)
+    v, a, b = wide((v.T if transposed else v, a, b))
+    for part, expected in zip(found, ((v if f == "v" else v / (a @ b.T)) @ b, b.T @ b, b.sum(0)), strict=True):
+        np.testing.assert_allclose(part, expected, rtol=3e-6)
+
+
+@pytest.mark.parametrize(("rows", "columns", "rank"), LARGE[:4])
+def test_a_sum_over_the_estimate(compiling_device, rows, columns, rank):
+    v, a, b = uniform((rows, columns), (rows, rank), (columns, rank))
+    found = kiln.eval("nmf._summed(v, a, b, lambda v, e: v * log(e + 1) + 1)", v=v, a=a, b=b, device=compiling_device)
+    v, a, b = wide((v, a, b))
+    assert float(found) == pytest.approx((v * np.log(a @ b.T + 1) + 1).sum(), rel=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "columns", "rank"), LARGE[:4])
+def test_a_large_frobenius_iteration(compiling_device, rows, columns, rank):
+    v, w, h = uniform((rows, columns), (rows, rank), (rank, columns))
+    options = {"solver": "mu", "alpha_w": 0.5, "alpha_h": 0, "l1_ratio": 0.25, "max_iter": 1, "tol": 0}
+    found = kiln.call("nmf.fit", v=v, w=w, h=h, device=compiling_device, **options)
+    v, w, h = wide((v, w, h))
+    w = w * (v @ h.T) / (w @ (h @ h.T) + 0.5 * columns * (0.25 + 0.75 * w))
+    h = h * (w.T @ v) / (w.T @ w @ h)
+    np.testing.assert_allclose(found.w, w, rtol=3e-6)
+    np.testing.assert_allclose(found.h, h, rtol=3e-6)
+    assert found.error == pytest.approx(np.linalg.norm(v - w @ h), rel=1e-6)
+
+
 def test_sparse_weighted_product(compiling_device):
     v = scipy.sparse.random_array((50, 900), density=0.4, format="csr", rng=0)
     entries = {"values": v.data, "rows": v.tocoo().row, "columns": v.indices, "starts": v.indptr.astype(np.int64)}
