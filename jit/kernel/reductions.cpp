@@ -224,8 +224,8 @@ Id Lowering::scan(NodeRef node, const Index& index) {
     profile.words.insert(expr::reduction_of(node) == Reduction::Sum ? "cumsum" : "cumprod");
     const std::string name = reducer(node), type = type_of(node->dtype);
     const Value place = ir.context_of(index);
-    const Id item = value(node->inputs[0], index);
     if (group_.mode == Mode::SerialScan) {
+        const Id item = value(node->inputs[0], index);
         const Id before = ir.variable(place.scope, name + "::State", identity_state(node), place.spread, place.left);
         const Id after =
             ir.expression(name + "::State", fmt::format("{0}::merge($0, {0}::lift($1, 0))", name), {before, item}, 4);

@@ -14,13 +14,9 @@ constexpr std::size_t most_variants = 16;
 // Each answer starts the trace again, so their cost grows with the square.
 constexpr int most_questions = 200;
 
-void check_threads(const Options& options) {
+jit::Target with_options(jit::Target target, const Options& options) {
     if (options.threads < 0 || options.threads > 1024)
         fail(ErrorKind::Value, "threads must be between 1 and 1024, not {}", options.threads);
-}
-
-jit::Target with_options(jit::Target target, const Options& options) {
-    check_threads(options);
     target.block = target.gpu ? options.threads : 0;
     target.fast_maths = options.fast.value_or(false);
     target.is_stoppable = CurrentCall::deadline() != Clock::time_point::max();
@@ -71,15 +67,13 @@ Value Engine::function(expr::Source source, const std::string& entry) {
 }
 
 Value Engine::call(const Request& request, Options options) {
-    check_threads(options);
-    const bool has_deadline = CurrentCall::deadline() != Clock::time_point::max();
+    const jit::Target target = with_options(options.device->target, options);
     PlanKey key;
     Leaves leaves;
     key.add(reinterpret_cast<std::uintptr_t>(options.device));
     key.add(vocabulary_.version());
-    key.add((options.device->target.gpu ? options.threads : 0) << 16 |
-            (options.dtype ? int(*options.dtype) + 1 : 0) << 8 | int(options.fast.value_or(false)) << 1 |
-            int(has_deadline));
+    key.add(target.block << 2 | int(target.fast_maths) << 1 | int(target.is_stoppable));
+    key.add(options.dtype ? int(*options.dtype) + 1 : 0);
     sign(request, key, leaves);
     const std::size_t without_answers = key.size();
 
@@ -133,13 +127,11 @@ std::vector<std::unique_ptr<Executable>> Engine::plan(const Request& request, Op
     sign(request, key, leaves);
     if (!options.seed) options.seed = fresh_seed();
     std::vector<std::unique_ptr<Executable>> plans;
+    const auto machine = [&] {
+        return target.gpu ? expr::Machine{expr::Dialect::Cuda, target.facts} : machine_of(*options.device);
+    };
     for (Answers answers; plans.size() < most_questions;) {
-        plans.push_back(std::make_unique<Executable>(trace(request, options, answers, vocabulary_,
-                                                           [&] {
-                                                               return target.gpu ? expr::Machine{expr::Dialect::Cuda,
-                                                                                                 target.facts}
-                                                                                 : machine_of(*options.device);
-                                                           }),
+        plans.push_back(std::make_unique<Executable>(trace(request, options, answers, vocabulary_, machine),
                                                      with_options(target, options)));
         if (!plans.back()->traced().question) return plans;
         Executable asking(trace(request, options, answers, vocabulary_, [&] { return machine_of(*options.device); }),

@@ -13,7 +13,7 @@ void sign_value(const kiln_value* value, PlanKey& key, Leaves& leaves) {
     if (key.size() > 2 * expr::max_source_bytes)
         fail(ErrorKind::Limit,
              "the arguments are past the limit of 200,000 nodes; pass an array in place of a long list");
-    const kiln_kind kind = value ? value->kind : KILN_KIND_NONE;
+    const kiln_kind kind = kiln_kind_of(value);
     if (kind == KILN_KIND_TENSOR || kind == KILN_KIND_TEXTS) {
         const Tensor& tensor = value->tensor;
         key.add(kind | unsigned(tensor.dtype) << 8 | unsigned(is_aligned(tensor)) << 16 | tensor.shape().size() << 24);
@@ -57,12 +57,12 @@ void PlanKey::grow() { words_.resize(2 * size_); }
 void sign(const Request& request, PlanKey& key, Leaves& leaves) {
     if (request.values.size() > expr::max_arguments)
         fail(ErrorKind::Limit, "{} arguments are past the limit of 256", request.values.size());
-    if (!request.function || request.function->kind != KILN_KIND_FUNCTION)
+    if (kiln_kind_of(request.function) != KILN_KIND_FUNCTION)
         fail(ErrorKind::Type, "{} is not a function", describe(request.function));
     sign_value(request.function, key, leaves);
     key.add(request.values.size());
     for (std::size_t i = 0; i < request.values.size(); ++i) {
-        request.names&& request.names[i] ? key.add(request.names[i]) : key.add(std::uint64_t{0});
+        key.add(request.names && request.names[i] ? request.names[i] : "");
         sign_value(request.values[i], key, leaves);
     }
 }

@@ -26,11 +26,11 @@ public:
             if (buffer.kind == jit::Buffer::Kind::Table) buffers_[at].data = own_.tables_.at(at).data;
             if (buffer.kind != jit::Buffer::Kind::Input) continue;
             const Tensor& given = own_.leaf(leaves, buffer.source).tensor;
-            if (given.device == &device_ || share_memory(*given.device, device_))
+            if (share_memory(*given.device, device_))
                 buffers_[at].data = given.data;
             else
                 buffers_[at] = moved_here(given);
-            if (given.is_unordered_for(device_) && share_memory(*given.device, device_))
+            if (share_memory(*given.device, device_) && given.is_unordered_for(device_))
                 order(*writers_.emplace_back(given.device), device_);
         }
     }
@@ -62,8 +62,7 @@ public:
         const bool is_attended = plan_.fault >= 0 && !device_.target.gpu;
         auto* const fault = is_attended ? static_cast<jit::Fault*>(buffers_[plan_.fault].data) : nullptr;
         if (fault) fault->attend = [] { CurrentCall::is_interrupted(); };
-        std::optional<StopWord> stop;
-        if (!device_.target.gpu) stop.emplace(fault ? &fault->check : nullptr);
+        const StopWord stop(fault ? &fault->check : nullptr);
         try {
             perform(plan_.steps);
         } catch (...) {
@@ -79,10 +78,8 @@ public:
     Value output(std::size_t which) {
         const int buffer = plan_.outputs[which];
         if (!buffers_[buffer].data) allocate(buffer);
-        Memory& memory = buffers_[buffer];
-        const bool is_given_again = std::ranges::count(std::span(plan_.outputs).subspan(which + 1), buffer) > 0;
-        return make_tensor({&device_, own_.outputs_[which]->dtype, memory.data, own_.geometries_[which],
-                            is_given_again ? memory.owner : std::move(memory.owner)});
+        return make_tensor({&device_, own_.outputs_[which]->dtype, buffers_[buffer].data, own_.geometries_[which],
+                            buffers_[buffer].owner});
     }
 
     std::int64_t launches = 0;
@@ -145,7 +142,7 @@ private:
     void perform(const jit::Steps& steps) {
         for (const jit::Step& step : steps) {
             // A full queue would block the next launch, and a long one would run on past a deadline.
-            if (own_.target_.is_stoppable && (launches + 1) % launches_between_waits_ == 0) wait_for_gpu();
+            if (launches % launches_between_waits_ == launches_between_waits_ - 1) wait_for_gpu();
             for (const int buffer : step.allocates) allocate(buffer);
             if ((profile || device_.is_watched) && !std::holds_alternative<jit::Replay>(step.work))
                 perform_observed(step);
