@@ -3,7 +3,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir OUTPUT_VA
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_kiln NOMINSIZE NB_SUPPRESS_WARNINGS binding/dlpack.cpp binding/gil.cpp binding/module.cpp binding/values.cpp)
+nanobind_add_module(_kiln NOMINSIZE NB_SUPPRESS_WARNINGS binding/calls.cpp binding/dlpack.cpp binding/gil.cpp binding/module.cpp binding/values.cpp)
 target_link_libraries(_kiln PRIVATE kiln::kiln)
 
 # The build tree's python/ is the package as it stands, for PYTHONPATH.

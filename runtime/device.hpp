@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <functional>
 #include <mutex>
@@ -90,6 +91,8 @@ public:
 
     // Aligned to at least 64 bytes. Blocks are reused, which is safe because work runs in order.
     std::shared_ptr<void> allocate(std::size_t bytes);
+    // Charged to this ledger, if there is one, whatever the thread is Charging.
+    std::shared_ptr<void> allocate(std::size_t bytes, const std::shared_ptr<Ledger>& ledger);
     // See jit::Buffer::Start. These need a Visit.
     std::shared_ptr<void> allocate_stamped(std::size_t bytes);
     std::uint32_t next_stamp();
@@ -146,6 +149,8 @@ protected:
 private:
     // Virtual, so that the core and the CUDA part, which each have a copy of this class, agree on the variable.
     virtual const std::shared_ptr<Ledger>*& charged();
+    void* take_block(std::size_t bytes);
+    void* acquire_or_fail(std::size_t bytes);
     void recycle(void* block, std::size_t bytes) noexcept;
     void empty_cache() noexcept;
 
@@ -155,7 +160,13 @@ private:
     std::atomic<std::uint32_t> turns_ = 0;
 
     std::mutex mutex_;
-    std::unordered_map<std::size_t, std::vector<void*>> free_blocks_;
+    // Sixteen sizes for each power of two: little is wasted, and a block often fits again.
+    struct FreeList {
+        std::size_t bytes = 0;
+        std::vector<void*> blocks;
+    };
+    FreeList& free_list(std::size_t bytes);
+    std::array<std::array<FreeList, 16>, 64> free_lists_;
     std::size_t most_cached_bytes_;
     std::size_t cached_ = 0, used_ = 0, peak_ = 0, recent_peak_ = 0, used_at_reset_ = 0;
 };

@@ -50,12 +50,14 @@ Device& host_device() {
 }
 
 Device& gpu_device(int ordinal) {
+    static std::atomic<Device*> latest = nullptr;
+    if (Device* known = latest; known && known->ordinal == ordinal) return *known;
     static std::mutex mutex;
     static auto* devices = new std::map<int, Device*>;
     const std::lock_guard lock(mutex);
     Device*& device = (*devices)[ordinal];
     if (!device) device = cuda_part().open(ordinal);
-    return *device;
+    return *(latest = device);
 }
 
 std::shared_ptr<Device> gpu_on_stream(void* stream) { return cuda_part().open_on_stream(stream); }

@@ -106,8 +106,11 @@ private:
     }
 
     Value invoke_with(Entry entry, const Arguments& arguments) const {
-        FieldArrays all(arguments.named);
         const auto* positional = handles_of(arguments.positional.data());
+        if (arguments.named.empty())
+            return invoke(entry, {sizeof(kiln_arguments), arguments.positional.size(), positional, nullptr,
+                                  arguments.out.size(), handles_of(arguments.out.data())});
+        FieldArrays all(arguments.named);
         all.values.insert(all.values.begin(), positional, positional + arguments.positional.size());
         all.names.insert(all.names.begin(), arguments.positional.size(), nullptr);
         return invoke(entry, {sizeof(kiln_arguments), all.values.size(), all.values.data(), all.names.data(),

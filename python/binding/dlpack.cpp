@@ -1,5 +1,6 @@
 // Arrays cross by DLPack, without a copy. kiln_tensor has the layout of a DLTensor.
 
+#include <atomic>
 #include <mutex>
 
 #include "values.hpp"
@@ -33,16 +34,18 @@ struct Exchange {
     void* allocate;
     int (*export_unsynchronised)(void* object, Versioned** out);
     void* import_tensor;
-    void* view_unsynchronised;
+    // May be null.
+    int (*view_unsynchronised)(void* object, kiln_tensor* out);
     int (*current_stream)(int device_type, std::int32_t device_id, void** stream);
 };
 
-constexpr int pinned_host = 3, managed_cuda = 13, legacy_stream = 1;
+constexpr int pinned_host = 3, managed_cuda = 13, complex_code = 5, legacy_stream = 1;
 
 // A deleter may need the GIL, and taking that while kiln holds a lock could deadlock.
 struct Finished {
     std::mutex mutex;
     std::vector<std::pair<void (*)(void*), void*>> arrays;
+    std::atomic<bool> has_any = false;
 };
 
 Finished& finished() {
@@ -58,6 +61,7 @@ kiln::Value adopt(Given* given) {
     const auto release = [](void* owner) {
         const std::lock_guard lock(finished().mutex);
         finished().arrays.emplace_back(destroy, owner);
+        finished().has_any = true;
     };
     kiln_tensor view = given->tensor;
     view.device_type = view.device_type == pinned_host    ? KILN_HOST
@@ -92,26 +96,40 @@ kiln::Value adopt_versioned(Versioned* given, bool to_write) {
     return value;
 }
 
-// Null unless the array is already in order with kiln's stream.
-Versioned* export_directly(nb::handle object) {
-    static const nb::handle name = nb::str("__dlpack_c_exchange_api__").release();
-    const nb::object capsule = nb::getattr(object.type(), name, nb::none());
+const Exchange* look_up_exchange(nb::handle type) {
+    const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
     if (!PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api")) return nullptr;
     const auto* exchange = static_cast<const Exchange*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-    Versioned* given = nullptr;
-    if (exchange->major != 1 || exchange->export_unsynchronised(object.ptr(), &given) != 0) {
-        PyErr_Clear();
-        return nullptr;
-    }
+    return exchange->major == 1 ? exchange : nullptr;
+}
+
+// Null if the type has none. The latest types are remembered, under the GIL, and kept alive.
+const Exchange* exchange_of(nb::handle type) {
+    static std::array<std::pair<nb::handle, const Exchange*>, 8> known;
+    static std::size_t added = 0;
+    for (const auto& [seen, exchange] : known)
+        if (seen.is(type)) return exchange;
+    const Exchange* exchange = look_up_exchange(type);
+    std::exchange(known[added++ % known.size()], {type.inc_ref(), exchange}).first.dec_ref();
+    return exchange;
+}
+
+// The short way orders no streams and does not look at a lazy conjugate. __dlpack__ does both.
+bool needs_no_more(const Exchange& exchange, const kiln_tensor& view) {
     void* stream = nullptr;
-    const kiln_tensor& view = given->tensor;
-    // The short way does not look at a lazy conjugate, and __dlpack__ does.
-    const bool is_plain = kiln_tensor_dtype(&view) < KILN_COMPLEX64;
-    if (is_plain && (view.device_type == KILN_HOST ||
-                     (exchange->current_stream(view.device_type, view.device_id, &stream) == 0 && !stream)))
-        return given;
+    return view.dtype_code != complex_code &&
+           (view.device_type == KILN_HOST ||
+            (exchange.current_stream(view.device_type, view.device_id, &stream) == 0 && !stream));
+}
+
+Versioned* export_directly(nb::handle object) {
+    const Exchange* exchange = exchange_of(object.type());
+    if (!exchange) return nullptr;
+    Versioned* given = nullptr;
+    const bool came = exchange->export_unsynchronised(object.ptr(), &given) == 0;
+    if (came && needs_no_more(*exchange, given->tensor)) return given;
     PyErr_Clear();
-    if (given->deleter) given->deleter(given);
+    if (came && given->deleter) given->deleter(given);
     return nullptr;
 }
 
@@ -152,12 +170,28 @@ kiln::Value import_array(nb::handle object, bool to_write) {
     throw kiln::Error(KILN_ERROR_TYPE, "__dlpack__ gave no DLPack capsule");
 }
 
+kiln::Value borrow_array(nb::handle object, Placement& placement) {
+    const Exchange* exchange = exchange_of(object.type());
+    if (!exchange || !exchange->view_unsynchronised) return {};
+    kiln_tensor view{};
+    if (exchange->view_unsynchronised(object.ptr(), &view) != 0 ||
+        (view.device_type != KILN_HOST && view.device_type != KILN_CUDA) || !needs_no_more(*exchange, view)) {
+        PyErr_Clear();
+        return {};
+    }
+    placement.note(view);
+    return kiln::Value::from(kiln_wrap, &view, nullptr, nullptr);
+}
+
 nb::object export_array(const kiln::Tensor& tensor, bool versioned) {
     return versioned ? offer<Versioned>(tensor) : offer<Managed>(tensor);
 }
 
 void release_finished_arrays() {
+    if (!finished().has_any) return;
+    const nb::error_scope pending;
     std::unique_lock lock(finished().mutex);
+    finished().has_any = false;
     const auto arrays = std::exchange(finished().arrays, {});
     lock.unlock();
     for (const auto& [destroy, owner] : arrays) destroy(owner);

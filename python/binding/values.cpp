@@ -26,11 +26,16 @@ kiln::Value array_or_none(nb::handle object, bool to_write) {
 
 }  // namespace
 
-void Placement::note(const kiln::Tensor& tensor) {
-    if (tensor.descriptor().device_type == KILN_HOST)
+std::string Placement::device() const {
+    if (gpu == 0) return "cuda:0";
+    return gpu > 0 ? "cuda:" + std::to_string(gpu) : on_host ? "cpu" : "";
+}
+
+void Placement::note(const kiln_tensor& array) {
+    if (array.device_type == KILN_HOST)
         on_host = true;
     else if (gpu < 0)
-        gpu = tensor.descriptor().device_id;
+        gpu = array.device_id;
 }
 
 kiln::Value from_python(nb::handle object, Placement& placement, bool to_write, int depth) {
@@ -64,7 +69,7 @@ kiln::Value from_python(nb::handle object, Placement& placement, bool to_write, 
     }
     if (nb::isinstance<Formula>(object)) return nb::inst_ptr<Formula>(object)->function;
     if (kiln::Value array = array_or_none(object, to_write); !array.is_none()) {
-        placement.note(array.tensor());
+        placement.note(array.tensor().descriptor());
         return array;
     }
     if (to_write) throw kiln::Error(KILN_ERROR_TYPE, "`out` must be arrays");
@@ -84,14 +89,14 @@ kiln::Value from_python(nb::handle object, Placement& placement, bool to_write, 
         static_cast<void*>(kiln_retain(value.handle())));
 }
 
-nb::object to_python(const kiln::Value& value) {
+nb::object to_python(kiln::Value value) {
     switch (value.kind()) {
     case KILN_KIND_NONE: return nb::none();
     case KILN_KIND_BOOL: return nb::bool_(value.as_bool());
     case KILN_KIND_INT: return nb::int_(value.as_int());
     case KILN_KIND_FLOAT: return nb::float_(value.as_float());
     case KILN_KIND_STRING: return nb::cast(value.as_string());
-    case KILN_KIND_TENSOR: return nb::cast(Array{value.tensor()});
+    case KILN_KIND_TENSOR: return nb::cast(Array{kiln::Tensor(std::move(value))});
     case KILN_KIND_FUNCTION: return helper("wrap_function")(Formula{value});
     case KILN_KIND_TEXTS:
     case KILN_KIND_LIST: {

@@ -23,16 +23,18 @@ struct Placement {
     int gpu = -1;
     bool on_host = false;
 
-    void note(const kiln::Tensor& tensor);
+    void note(const kiln_tensor& array);
     // Empty if the call has no arrays.
-    std::string device() const { return gpu >= 0 ? "cuda:" + std::to_string(gpu) : on_host ? "cpu" : ""; }
+    std::string device() const;
 };
 
 kiln::Value from_python(nb::handle object, Placement& placement, bool to_write = false, int depth = 0);
-nb::object to_python(const kiln::Value& value);
+nb::object to_python(kiln::Value value);
 
 // dlpack.cpp. The first gives none for an object that is no array.
 kiln::Value import_array(nb::handle object, bool to_write);
+// Without owning it, so the object must outlive the value. None unless its library has a quick way to do that.
+kiln::Value borrow_array(nb::handle object, Placement& placement);
 nb::object export_array(const kiln::Tensor& tensor, bool versioned);
 // Gives back arrays that kiln finished with while it did not hold the GIL.
 void release_finished_arrays();

@@ -20,7 +20,35 @@ std::uint8_t code_of(DType dtype) {
     return kind_of(dtype) == expr::Complex ? 5 : is_inexact(dtype) ? 2 : is_unsigned(dtype) ? 1 : 0;
 }
 
+// Each dtype's code and bits.
+const auto& dlpack_dtypes() {
+    static const auto all = [] {
+        std::array<std::pair<std::uint8_t, std::uint8_t>, expr::dtype_count> each;
+        for (int number = 0; number < expr::dtype_count; ++number)
+            each.at(number) = {code_of(DType(number)), 8 * size_of(DType(number))};
+        return each;
+    }();
+    return all;
+}
+
 bool is_dtype(kiln_dtype dtype) { return dtype > KILN_NO_DTYPE && int(dtype) <= expr::dtype_count; }
+
+// A loop wraps arrays of the same few shapes again and again.
+std::shared_ptr<const Geometry> geometry_of(const kiln_tensor& given) {
+    static std::mutex mutex;
+    static auto& recent = *new std::array<std::shared_ptr<const Geometry>, 4>;
+    const std::lock_guard lock(mutex);
+    const std::span shape(given.shape, given.ndim);
+    for (const auto& known : recent)
+        if (known && given.strides && std::ranges::equal(known->shape, shape) &&
+            std::ranges::equal(known->strides, std::span(given.strides, given.ndim)))
+            return known;
+    Geometry fresh{{shape.begin(), shape.end()}};
+    expr::check_shape(fresh.shape);
+    fresh.strides = given.strides ? Shape(given.strides, given.strides + given.ndim) : expr::dense_strides(fresh.shape);
+    std::shift_right(recent.begin(), recent.end(), 1);
+    return recent[0] = std::make_shared<const Geometry>(std::move(fresh));
+}
 
 Tensor view_of(const kiln_tensor& given) {
     if (given.device_type != KILN_HOST && given.device_type != KILN_CUDA)
@@ -28,15 +56,13 @@ Tensor view_of(const kiln_tensor& given) {
     if (given.ndim < 0 || given.ndim > int(expr::max_dimensions))
         fail(ErrorKind::Limit, "{} dimensions are past the limit of 16", given.ndim);
     const DType dtype = from_c(kiln_tensor_dtype(&given));
-    Shape shape(given.shape, given.shape + given.ndim);
-    expr::check_shape(shape);
-    Shape strides = given.strides ? Shape(given.strides, given.strides + given.ndim) : expr::dense_strides(shape);
+    std::shared_ptr<const Geometry> geometry = geometry_of(given);
     char* const data = static_cast<char*>(given.data) + given.byte_offset;
-    if (expr::element_count(shape) > 0 &&
-        (!given.data || reinterpret_cast<std::uintptr_t>(data) % size_of(real_of(dtype)) != 0))
+    if ((!given.data || reinterpret_cast<std::uintptr_t>(data) % size_of(real_of(dtype)) != 0) &&
+        expr::element_count(geometry->shape) > 0)
         fail(ErrorKind::Value, "the array's address is null, or not a multiple of its element's size; pass a copy");
     return {given.device_type == KILN_HOST ? &host_device() : &gpu_device(given.device_id), dtype, data,
-            std::make_shared<const Geometry>(Geometry{std::move(shape), std::move(strides)})};
+            std::move(geometry)};
 }
 
 bool has_items(const kiln_value* value) {
@@ -67,16 +93,13 @@ kiln_dtype kiln_dtype_named(const char* name) {
 
 void kiln_tensor_set_dtype(kiln_tensor* tensor, kiln_dtype dtype) {
     tensor->dtype_lanes = is_dtype(dtype);
-    if (!is_dtype(dtype)) return;
-    tensor->dtype_code = code_of(from_c(dtype));
-    tensor->dtype_bits = std::uint8_t(8 * size_of(from_c(dtype)));
+    if (is_dtype(dtype)) std::tie(tensor->dtype_code, tensor->dtype_bits) = dlpack_dtypes()[dtype - 1];
 }
 
 kiln_dtype kiln_tensor_dtype(const kiln_tensor* tensor) {
-    for (int number = 0; number < expr::dtype_count && tensor->dtype_lanes == 1; ++number)
-        if (8 * size_of(DType(number)) == tensor->dtype_bits && code_of(DType(number)) == tensor->dtype_code)
-            return to_c(DType(number));
-    return KILN_NO_DTYPE;
+    const auto& all = dlpack_dtypes();
+    const auto found = std::ranges::find(all, std::pair(tensor->dtype_code, tensor->dtype_bits));
+    return found != all.end() && tensor->dtype_lanes == 1 ? to_c(DType(found - all.begin())) : KILN_NO_DTYPE;
 }
 
 kiln_value* kiln_retain(kiln_value* value) { return Value(value).detach(); }

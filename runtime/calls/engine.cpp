@@ -14,7 +14,7 @@ constexpr std::size_t most_variants = 16;
 // Each answer starts the trace again, so their cost grows with the square.
 constexpr int most_questions = 200;
 
-jit::Target with_options(jit::Target target, const Options& options) {
+inline jit::Target with_options(jit::Target target, const Options& options) {
     if (options.threads < 0 || options.threads > 1024)
         fail(ErrorKind::Value, "threads must be between 1 and 1024, not {}", options.threads);
     target.block = target.gpu ? options.threads : 0;
@@ -66,7 +66,7 @@ Value Engine::function(expr::Source source, const std::string& entry) {
     return function_of(std::move(formula), entry);
 }
 
-Value Engine::call(const Request& request, Options options) {
+Value Engine::call(const Request& request, Options& options) {
     const jit::Target target = with_options(options.device->target, options);
     PlanKey key;
     Leaves leaves;
@@ -75,12 +75,19 @@ Value Engine::call(const Request& request, Options options) {
     key.add(target.block << 2 | int(target.fast_maths) << 1 | int(target.is_stoppable));
     key.add(options.dtype ? int(*options.dtype) + 1 : 0);
     sign(request, key, leaves);
-    const std::size_t without_answers = key.size();
+    Executable::Scalars scalars;
+    if (const std::shared_ptr<const Variants> variants = plans_.find(key.bytes()))
+        for (const auto& executable : *variants)
+            if (!executable->traced().question && executable->bind(leaves, options, scalars))
+                return executable->run(leaves, scalars, request.outputs, options.threads, counters);
+    return plan_and_call(request, options, key, leaves);
+}
 
+Value Engine::plan_and_call(const Request& request, Options options, PlanKey& key, const Leaves& leaves) {
+    const std::size_t without_answers = key.size();
     Answers answers;
     Executable::Scalars scalars;
     const auto serves = [&](const std::shared_ptr<const Executable>& executable) {
-        if (executable->draws() && !options.seed) options.seed = fresh_seed();
         return executable->bind(leaves, options, scalars);
     };
     for (int questions = 0; questions < most_questions; ++questions) {

@@ -13,8 +13,8 @@ public:
 
     // With no `entry`, an expression stands for itself and a file of defs for its last.
     Value function(expr::Source source, const std::string& entry = {});
-    // `options` name a device.
-    Value call(const Request& request, Options options);
+    // `options` name a device. They are given a seed if they need one.
+    Value call(const Request& request, Options& options);
     // The plans that the call would run on `target`. Only shapes that depend on data are computed, on `options.device`.
     std::vector<std::unique_ptr<Executable>> plan(const Request& request, Options options, jit::Target target);
     // Types the call, as far as no data is needed. Only a raw kernel asks for the `device`.
@@ -27,6 +27,8 @@ private:
     // One signature's plans differ in their assumptions. The newest is first.
     using Variants = std::vector<std::shared_ptr<const Executable>>;
 
+    // For a call that has no plan yet, or whose plan depends on its data.
+    Value plan_and_call(const Request& request, Options options, PlanKey& key, const Leaves& leaves);
     std::shared_ptr<const Executable> build(const Request& request, const Options& options, const Answers& answers);
 
     Vocabulary vocabulary_;

@@ -75,14 +75,11 @@ void Executable::load(Device& device, KernelCache& cache, Counters& counters) {
         const Elements& elements = trace_.graph->tables[buffer.source];
         tables_[at] = tensor_of(elements, buffer.dtype, {std::ssize(elements)}).on(device);
     }
+    single_ = as_single_launch();
 }
 
-const kiln_value& Executable::leaf(const Leaves& leaves, std::int64_t position) const {
-    const auto at = std::size_t(position - first_leaf_position);
-    return at < leaves.size() ? *leaves[at] : *trace_.extra_leaves[at - leaves.size()];
-}
-
-bool Executable::bind(const Leaves& leaves, const Options& options, Scalars& scalars) const {
+bool Executable::bind(const Leaves& leaves, Options& options, Scalars& scalars) const {
+    if (draws_ && !options.seed) options.seed = fresh_seed();
     scalars.clear();
     for (const NodeRef node : host_program_) {
         if (node->op == Op::Argument) {

@@ -18,20 +18,48 @@ public:
     // Compiles the plan's kernels.
     void load(Device& device, KernelCache& cache, Counters& counters);
 
-    // Computes the scalars that the host provides. False if an assumption fails.
-    bool bind(const Leaves& leaves, const Options& options, Scalars& scalars) const;
+    // Computes the scalars that the host provides, and draws a seed if one is missing. False if an assumption fails.
+    bool bind(const Leaves& leaves, Options& options, Scalars& scalars) const;
     Value run(const Leaves& leaves, const Scalars& scalars, std::span<kiln_value* const> outputs, int workers,
               Counters& counters) const;
 
-    bool draws() const { return draws_; }
     const Trace& traced() const { return trace_; }
     const jit::Plan& plan() const { return plan_; }
 
 private:
     class Run;
 
+    // What goes into each of a launch's slots.
+    struct SingleLaunch {
+        struct Array {
+            std::size_t slot;
+            // Among the leaves, or among the results.
+            std::int64_t position;
+            std::int64_t bytes = 0;
+        };
+
+        const jit::Launch* launch;
+        std::vector<Array> inputs = {}, results = {};
+        std::vector<std::size_t> numbers = {};
+    };
+
+    std::optional<SingleLaunch> as_single_launch() const;
+    Value run_steps(const Leaves& leaves, const Scalars& scalars, std::span<kiln_value* const> outputs, int workers,
+                    Counters& counters) const;
+    // For any argument but a buffer or a loop's counter.
+    void fill(Slot& slot, const jit::Argument& argument, const Scalars& scalars) const {
+        using Kind = jit::Argument::Kind;
+        if (argument.kind == Kind::Scalar)
+            return expr::store(computed_as(argument.scalar->dtype), scalar(argument.scalar, scalars), &slot);
+        slot.words[0] = argument.kind == Kind::Integer ? argument.number
+                        : argument.kind == Kind::Stamp ? device_->next_stamp()
+                                                       : device_->next_direction();
+    }
     void add_outputs(const expr::Term& term);
-    const kiln_value& leaf(const Leaves& leaves, std::int64_t position) const;
+    const kiln_value& leaf(const Leaves& leaves, std::int64_t position) const {
+        const auto at = std::size_t(position - first_leaf_position);
+        return at < leaves.size() ? *leaves[at] : *trace_.extra_leaves[at - leaves.size()];
+    }
     expr::Scalar scalar(NodeRef node, const Scalars& scalars) const {
         return node->origin == expr::Origin::Call ? scalars[slots_[node->id]] : node->value;
     }
@@ -54,6 +82,7 @@ private:
     bool interpreted_ = false;
     std::vector<Kernel> kernels_;
     std::map<int, Tensor> tables_;
+    std::optional<SingleLaunch> single_;
 };
 
 std::string describe(const jit::LibraryCall& call);

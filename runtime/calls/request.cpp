@@ -9,18 +9,23 @@
 namespace kiln::runtime {
 namespace {
 
-void sign_value(const kiln_value* value, PlanKey& key, Leaves& leaves) {
-    if (key.size() > 2 * expr::max_source_bytes)
-        fail(ErrorKind::Limit,
-             "the arguments are past the limit of 200,000 nodes; pass an array in place of a long list");
-    const kiln_kind kind = kiln_kind_of(value);
-    if (kind == KILN_KIND_TENSOR || kind == KILN_KIND_TEXTS) {
-        const Tensor& tensor = value->tensor;
-        key.add(kind | unsigned(tensor.dtype) << 8 | unsigned(is_aligned(tensor)) << 16 | tensor.shape().size() << 24);
-        for (const std::int64_t extent : tensor.shape()) key.add(extent);
-        for (const std::int64_t stride : tensor.strides()) key.add(stride);
-        return leaves.push_back(value);
+void sign_other(const kiln_value* value, PlanKey& key, Leaves& leaves);
+
+inline void sign_value(const kiln_value* value, PlanKey& key, Leaves& leaves) {
+    if (!value || (value->kind != KILN_KIND_TENSOR && value->kind != KILN_KIND_TEXTS))
+        return sign_other(value, key, leaves);
+    const Tensor& tensor = value->tensor;
+    const std::size_t axes = tensor.shape().size();
+    key.add(value->kind | unsigned(tensor.dtype) << 8 | unsigned(is_aligned(tensor)) << 16 | axes << 24);
+    for (std::size_t axis = 0; axis < axes; ++axis) {
+        key.add(tensor.shape()[axis]);
+        key.add(tensor.strides()[axis]);
     }
+    leaves.push_back(value);
+}
+
+void sign_other(const kiln_value* value, PlanKey& key, Leaves& leaves) {
+    const kiln_kind kind = value ? value->kind : KILN_KIND_NONE;
     key.add(kind);
     switch (kind) {
     case KILN_KIND_STRING: return key.add(value->text);
@@ -37,32 +42,34 @@ void sign_value(const kiln_value* value, PlanKey& key, Leaves& leaves) {
     default:
         key.add(value->items.size());
         for (const std::string& name : value->names) key.add(name);
-        for (const Value& item : value->items) sign_value(item.get(), key, leaves);
+        for (const Value& item : value->items) {
+            if (key.size() > 2 * expr::max_source_bytes)
+                fail(ErrorKind::Limit,
+                     "the arguments are past the limit of 200,000 nodes; pass an array in place of a long list");
+            sign_value(item.get(), key, leaves);
+        }
     }
 }
 
 }  // namespace
 
-void PlanKey::add(std::string_view text) {
-    add(text.size());
+void PlanKey::add_bytes(std::string_view text) {
     for (std::size_t at = 0; at < text.size(); at += 8) {
         std::uint64_t word = 0;
-        text.copy(reinterpret_cast<char*>(&word), sizeof word, at);
+        for (const unsigned char byte : text.substr(at, 8)) word = word << 8 | byte;
         add(word);
     }
 }
 
-void PlanKey::grow() { words_.resize(2 * size_); }
-
 void sign(const Request& request, PlanKey& key, Leaves& leaves) {
     if (request.values.size() > expr::max_arguments)
         fail(ErrorKind::Limit, "{} arguments are past the limit of 256", request.values.size());
-    if (kiln_kind_of(request.function) != KILN_KIND_FUNCTION)
+    if (!request.function || request.function->kind != KILN_KIND_FUNCTION)
         fail(ErrorKind::Type, "{} is not a function", describe(request.function));
     sign_value(request.function, key, leaves);
     key.add(request.values.size());
     for (std::size_t i = 0; i < request.values.size(); ++i) {
-        key.add(request.names && request.names[i] ? request.names[i] : "");
+        key.add(request.names && request.names[i] ? request.names[i] : std::string_view());
         sign_value(request.values[i], key, leaves);
     }
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <boost/container/small_vector.hpp>
 #include <optional>
 #include <span>
 
+#include "runtime/calls/short_list.hpp"
 #include "runtime/value.hpp"
 
 namespace kiln::runtime {
@@ -34,27 +34,21 @@ struct Request {
 
 // The numbers and tensors of a request, in the order of a walk through it. A graph's Argument and Input nodes hold
 // positions in this list, which come after these two.
-using Leaves = boost::container::small_vector<const kiln_value*, 16>;
+using Leaves = ShortList<const kiln_value*, 16>;
 inline constexpr std::int64_t seed_position = 0, stream_position = 1, first_leaf_position = 2;
 
-// What plans are kept by. A short one is made without the heap.
-class PlanKey {
+// What plans are kept by.
+class PlanKey : public ShortList<std::uint64_t, 64> {
 public:
-    // A vector's own push_back is not inlined, and a key is made in every call.
-    void add(std::uint64_t word) {
-        if (size_ == words_.size()) grow();
-        words_[size_++] = word;
+    void add(std::uint64_t word) { push_back(word); }
+    void add(std::string_view text) {
+        add(text.size());
+        if (!text.empty()) add_bytes(text);
     }
-    void add(std::string_view text);
-    std::string_view bytes() const { return {reinterpret_cast<const char*>(words_.data()), 8 * size_}; }
-    std::size_t size() const { return size_; }
-    void shorten(std::size_t size) { size_ = size; }
+    std::string_view bytes() const { return {reinterpret_cast<const char*>(begin()), 8 * size()}; }
 
 private:
-    void grow();
-
-    boost::container::small_vector<std::uint64_t, 64> words_{64, boost::container::default_init};
-    std::size_t size_ = 0;
+    void add_bytes(std::string_view text);
 };
 
 // Appends all that a plan for this request depends on to `key`, and its leaves to `leaves`.

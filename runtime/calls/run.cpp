@@ -172,17 +172,12 @@ private:
         small_vector<Slot, 32> slots(launch.arguments.size(), boost::container::default_init);
         for (std::size_t i = 0; i < slots.size(); ++i) {
             const jit::Argument& argument = launch.arguments[i];
-            switch (argument.kind) {
-            case jit::Argument::Kind::Buffer:
+            if (argument.kind == jit::Argument::Kind::Buffer)
                 slots[i].words[0] = reinterpret_cast<std::uintptr_t>(buffers_[argument.number].data);
-                break;
-            case jit::Argument::Kind::Integer: slots[i].words[0] = argument.number; break;
-            case jit::Argument::Kind::Counter: slots[i].words[0] = iterations_.at(argument.number); break;
-            case jit::Argument::Kind::Stamp: slots[i].words[0] = device_.next_stamp(); break;
-            case jit::Argument::Kind::Direction: slots[i].words[0] = device_.next_direction(); break;
-            case jit::Argument::Kind::Scalar:
-                expr::store(computed_as(argument.scalar->dtype), own_.scalar(argument.scalar, scalars_), &slots[i]);
-            }
+            else if (argument.kind == jit::Argument::Kind::Counter)
+                slots[i].words[0] = iterations_.at(argument.number);
+            else
+                own_.fill(slots[i], argument, scalars_);
         }
         device_.launch(own_.kernels_[launch.kernel], launch, slots.data(), workers_);
         ++launches;
@@ -237,8 +232,8 @@ private:
     std::array<std::int64_t, 32> iterations_{};
 };
 
-Value Executable::run(const Leaves& leaves, const Scalars& scalars, std::span<kiln_value* const> outputs, int workers,
-                      Counters& counters) const {
+Value Executable::run_steps(const Leaves& leaves, const Scalars& scalars, std::span<kiln_value* const> outputs,
+                            int workers, Counters& counters) const {
     if (!outputs.empty()) check_outputs(outputs_, outputs, *device_);
     const Device::Visit visit(*device_);
     const Device::Charging charging(*device_, CurrentCall::ledger());

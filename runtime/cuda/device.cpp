@@ -100,6 +100,7 @@ public:
                             .multiprocessors = attribute(number, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
                             .shared_bytes = attribute(number, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
                             .cache_bytes = attribute(number, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)}};
+        downloads_.emplace(target.can_start_early());
         compiler_ = jit::make_nvrtc_compiler(architecture(number));
         context_ = context;
         is_hosts_ = context != nullptr;
@@ -121,7 +122,7 @@ public:
     }
     void upload(void* to, const void* host, std::size_t bytes) override { uploads_.write(to, host, bytes, queue()); }
     void download(void* host, const void* from, std::size_t bytes) override {
-        downloads_.read(host, from, bytes, queue());
+        downloads_->read(host, from, bytes, queue());
     }
     void synchronize() override { KILN_CU(cuStreamSynchronize, queue()); }
 
@@ -175,8 +176,6 @@ public:
         if (launch.shared_bytes > target.facts.shared_bytes)
             fail(ErrorKind::Limit, "{} asks for {} bytes of shared memory, and this GPU gives a block {}",
                  launch.description, launch.shared_bytes, target.facts.shared_bytes);
-        CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
-        early.value.programmaticStreamSerializationAllowed = 1;
         const CUlaunchConfig config{.gridDimX = unsigned(launch.count),
                                     .gridDimY = unsigned(blocks[0]),
                                     .gridDimZ = unsigned(blocks[1]),
@@ -185,7 +184,7 @@ public:
                                     .blockDimZ = unsigned(threads[1]),
                                     .sharedMemBytes = unsigned(launch.shared_bytes),
                                     .hStream = queue(),
-                                    .attrs = &early,
+                                    .attrs = &early_start,
                                     .numAttrs = launch.starts_early ? 1U : 0U};
         const auto function = static_cast<CUfunction>(kernel.entry);
         const CUresult result = launch.tilings.empty() ? start(function, config, launch, arguments)
@@ -262,7 +261,7 @@ private:
     CUmemoryPool pool_ = nullptr;
     std::unique_ptr<jit::Compiler> compiler_;
     CudaLibraries libraries_;
-    Downloads downloads_;
+    std::optional<Downloads> downloads_;
     Uploads uploads_;
     std::mutex urgent_mutex_;
     CUstream urgent_stream_ = nullptr;

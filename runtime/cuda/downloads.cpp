@@ -12,10 +12,10 @@ constexpr std::uint32_t reads_before_posting = 4;
 
 // Each thread posts four bytes with the read's number beside them, so that no fence is needed.
 constexpr const char* post_source = R"(
-.version 7.0
-.target sm_50
+.version 7.8
+.target {}
 .address_size 64
-.visible .entry post(.param .u64 from, .param .u64 to, .param .u32 number) {
+.visible .entry post(.param .u64 from, .param .u64 to, .param .u32 number) {{
     .reg .b32 thread, word, stamp;
     .reg .b64 source, target, both;
     mov.u32 thread, %tid.x;
@@ -24,11 +24,12 @@ constexpr const char* post_source = R"(
     ld.param.u32 stamp, [number];
     mad.wide.u32 source, thread, 4, source;
     mad.wide.u32 target, thread, 8, target;
-    ld.u32 word, [source];
-    mov.b64 both, {word, stamp};
+    {}
+    ld.volatile.u32 word, [source];
+    mov.b64 both, {{word, stamp}};
     st.volatile.u64 [target], both;
     ret;
-})";
+}})";
 
 }  // namespace
 
@@ -68,11 +69,14 @@ void Downloads::read_small(void* host, const void* from, std::size_t bytes, CUst
         CUmodule module = nullptr;
         KILN_CU(cuMemHostAlloc, &pinned, 2 * most_small_bytes, CU_MEMHOSTALLOC_DEVICEMAP);
         mailbox_ = static_cast<std::uint64_t*>(std::memset(pinned, 0, 2 * most_small_bytes));
-        KILN_CU(cuModuleLoadData, &module, post_source);
+        const std::string source =
+            fmt::format(post_source, starts_early_ ? "sm_90" : "sm_50", starts_early_ ? "griddepcontrol.wait;" : "");
+        KILN_CU(cuModuleLoadData, &module, source.c_str());
         KILN_CU(cuModuleGetFunction, &post_, module, "post");
     }
     void* parameters[] = {&from, &mailbox_, &small_reads_};
-    KILN_CU(cuLaunchKernel, post_, 1, 1, 1, unsigned(bytes / 4), 1, 1, 0, stream, parameters, nullptr);
+    const CUlaunchConfig config{1, 1, 1, unsigned(bytes / 4), 1, 1, 0, stream, &early_start, starts_early_ ? 1U : 0U};
+    KILN_CU(cuLaunchKernelEx, &config, post_, parameters, nullptr);
     for (std::size_t word = 0; word < bytes / 4; ++word) {
         // After long work, or a failure, the driver is left to wait and to report.
         for (int looks = 0; looks < 200'000 && mailbox_[word] >> 32 != small_reads_; ++looks) {

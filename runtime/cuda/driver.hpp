@@ -29,6 +29,10 @@ inline void check_driver(CUresult result, const char* call) {
     if (result != CUDA_SUCCESS) raise_driver_error(result, call);
 }
 
+// Lets a kernel start while the one before it ends. The driver only reads it.
+inline CUlaunchAttribute early_start{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                                     .value = {.programmaticStreamSerializationAllowed = 1}};
+
 inline CUdeviceptr device_address(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
 }  // namespace kiln::runtime

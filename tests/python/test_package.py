@@ -148,6 +148,36 @@ def test_a_forked_child(device):
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == (0 if device == "cpu" else 3)
 
 
+def test_a_function_that_was_never_made_is_refused():
+    with pytest.raises(kiln.Error, match="__init__ has not been called"):
+        kiln.Function.__new__(kiln.Function)(1)
+
+
+def test_one_launch_may_give_an_array_twice_or_many_arrays(device):
+    twice = kiln.eval("lambda x: (x + 1, x + 1)", X, device=device)
+    many = kiln.eval("lambda x: (x, x + 1, x + 2, x + 3, x + 4, x + 5)", X, device=device)
+    np.testing.assert_array_equal([*twice, *many], [X + i for i in (1, 1, *range(6))])
+
+
+def test_views_of_one_shape_keep_their_own_strides():
+    square = np.arange(9.0).reshape(3, 3)
+    for view in (square, square.T, square[::-1], square[:, ::-1], square[::-1, ::-1], square.T, square):
+        np.testing.assert_array_equal(DOUBLE(view), 2 * view)
+
+
+def test_pytorch_tensors_are_only_borrowed(device):
+    torch = pytest.importorskip("torch")
+    x = torch.arange(6.0, device=device)
+    same = kiln.eval("lambda x: x", x)
+    doubled = DOUBLE(x.resize_(2, 2).t_())
+    alive = weakref.ref(x.zero_())
+    del x
+    assert alive() is None
+    assert np.asarray(same).tolist() == list(range(6)) and np.asarray(doubled).tolist() == [[0, 4], [2, 6]]
+    with pytest.raises((BufferError, RuntimeError), match="conjugate"):
+        DOUBLE(torch.ones(2, dtype=torch.complex64, device=device).conj())
+
+
 def test_pytorch_on_the_gpu(gpu):
     torch = pytest.importorskip("torch")
     x = torch.arange(6.0, device=gpu).reshape(2, 3).T
