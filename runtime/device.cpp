@@ -5,12 +5,39 @@
 namespace kiln::runtime {
 namespace {
 
-std::size_t size_class(std::size_t bytes) {
+inline std::size_t size_class(std::size_t bytes) {
     const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 16, 256);
     return (std::max<std::size_t>(bytes, 1) + step - 1) & ~(step - 1);
 }
 
 }  // namespace
+
+struct Device::Block {
+    Device* device;
+    void* data;
+    std::size_t size;
+    Block* next = nullptr;
+    alignas(void*) std::array<std::byte, 48> count_of_owners = {};
+};
+
+// Puts a shared_ptr's count into its block, which spares each allocation a trip to the heap. The block is free once the
+// count is.
+template <class Count>
+struct Device::InBlock {
+    using value_type = Count;
+
+    explicit InBlock(Block* block) : block(block) {}
+    template <class Other>
+    InBlock(const InBlock<Other>& other) : block(other.block) {}
+
+    Count* allocate(std::size_t) const {
+        static_assert(sizeof(Count) <= sizeof block->count_of_owners);
+        return reinterpret_cast<Count*>(block->count_of_owners.data());
+    }
+    void deallocate(Count*, std::size_t) const noexcept { block->device->recycle(block); }
+
+    Block* block;
+};
 
 const std::shared_ptr<Ledger>*& Device::charged() {
     thread_local const std::shared_ptr<Ledger>* ledger = nullptr;
@@ -23,32 +50,34 @@ std::shared_ptr<void> Device::allocate(std::size_t bytes) {
 }
 
 std::shared_ptr<void> Device::allocate(std::size_t bytes, const std::shared_ptr<Ledger>& ledger) {
-    const std::size_t size = size_class(bytes);
-    if (!ledger) return {take_block(bytes), [this, size](void* freed) { recycle(freed, size); }};
-    const std::size_t total = ledger->used += size;
+    if (ledger) return allocate_charged(bytes, ledger);
+    Block& block = take_block(bytes);
+    return {block.data, [](void*) {}, InBlock<char>{&block}};
+}
+
+std::shared_ptr<void> Device::allocate_charged(std::size_t bytes, const std::shared_ptr<Ledger>& ledger) {
+    const std::size_t size = size_class(bytes), total = ledger->used += size;
     const std::shared_ptr<void> charge(ledger.get(), [ledger, size](void*) { ledger->used -= size; });
     if (total > ledger->most)
         fail(ErrorKind::Limit, "the call needs {} bytes at once, past its scope's limit of {}", total, ledger->most);
-    return {take_block(bytes), [this, size, charge](void* freed) { recycle(freed, size); }};
+    const std::shared_ptr<void> memory = allocate(bytes, nullptr);
+    return {memory.get(), [memory, charge](void*) {}};
 }
 
-Device::FreeList& Device::free_list(std::size_t bytes) {
-    const int power = std::bit_width(bytes) - 1;
-    return free_lists_[power][(bytes >> (power - 4)) % 16];
+Device::Block*& Device::free_list(std::size_t size) {
+    const int power = std::bit_width(size) - 1;
+    return free_lists_[16 * power + (size >> (power - 4)) % 16];
 }
 
-void* Device::take_block(std::size_t bytes) {
+Device::Block& Device::take_block(std::size_t bytes) {
     const std::size_t size = size_class(bytes);
     const std::lock_guard lock(mutex_);
-    std::vector<void*>& blocks = free_list(size).blocks;
-    void* const block = blocks.empty() ? acquire_or_fail(bytes) : blocks.back();
-    if (!blocks.empty()) {
-        blocks.pop_back();
-        cached_ -= size;
-    }
+    Block*& first = free_list(size);
+    if (first) cached_ -= size;
+    Block* const block = first ? std::exchange(first, first->next) : new Block{this, acquire_or_fail(bytes), size};
     peak_ = std::max(peak_, used_ += size);
     recent_peak_ = std::max(recent_peak_, used_);
-    return block;
+    return *block;
 }
 
 void* Device::acquire_or_fail(std::size_t bytes) {
@@ -78,21 +107,23 @@ std::uint32_t Device::next_stamp() {
     return ++stamp_;
 }
 
-void Device::recycle(void* block, std::size_t bytes) noexcept {
+void Device::recycle(Block* block) noexcept {
     const std::lock_guard lock(mutex_);
-    used_ -= bytes;
-    if (bytes > most_cached_bytes_) return give_back(block, bytes);
-    if (cached_ + bytes > most_cached_bytes_) empty_cache();
-    FreeList& list = free_list(bytes);
-    list.bytes = bytes;
-    list.blocks.push_back(block);
-    cached_ += bytes;
+    used_ -= block->size;
+    if (block->size > most_cached_bytes_) return discard(block);
+    if (cached_ + block->size > most_cached_bytes_) empty_cache();
+    block->next = std::exchange(free_list(block->size), block);
+    cached_ += block->size;
+}
+
+void Device::discard(Block* block) noexcept {
+    give_back(block->data, block->size);
+    delete block;
 }
 
 void Device::empty_cache() noexcept {
-    for (auto& lists : free_lists_)
-        for (FreeList& list : lists)
-            for (void* block : std::exchange(list.blocks, {})) give_back(block, list.bytes);
+    for (Block*& first : free_lists_)
+        while (first) discard(std::exchange(first, first->next));
     cached_ = 0;
 }
 

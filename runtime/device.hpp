@@ -147,11 +147,18 @@ protected:
     virtual void give_back(void* block, std::size_t bytes) noexcept = 0;
 
 private:
+    struct Block;
+    template <class Count>
+    struct InBlock;
+
     // Virtual, so that the core and the CUDA part, which each have a copy of this class, agree on the variable.
     virtual const std::shared_ptr<Ledger>*& charged();
-    void* take_block(std::size_t bytes);
+    std::shared_ptr<void> allocate_charged(std::size_t bytes, const std::shared_ptr<Ledger>& ledger);
+    Block*& free_list(std::size_t size);
+    Block& take_block(std::size_t bytes);
     void* acquire_or_fail(std::size_t bytes);
-    void recycle(void* block, std::size_t bytes) noexcept;
+    void recycle(Block* block) noexcept;
+    void discard(Block* block) noexcept;
     void empty_cache() noexcept;
 
     std::mutex stamp_mutex_;
@@ -161,12 +168,7 @@ private:
 
     std::mutex mutex_;
     // Sixteen sizes for each power of two: little is wasted, and a block often fits again.
-    struct FreeList {
-        std::size_t bytes = 0;
-        std::vector<void*> blocks;
-    };
-    FreeList& free_list(std::size_t bytes);
-    std::array<std::array<FreeList, 16>, 64> free_lists_;
+    std::array<Block*, std::size_t{16} * 64> free_lists_{};
     std::size_t most_cached_bytes_;
     std::size_t cached_ = 0, used_ = 0, peak_ = 0, recent_peak_ = 0, used_at_reset_ = 0;
 };

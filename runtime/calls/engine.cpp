@@ -70,10 +70,10 @@ Value Engine::call(const Request& request, Options& options) {
     const jit::Target target = with_options(options.device->target, options);
     PlanKey key;
     Leaves leaves;
-    key.add(reinterpret_cast<std::uintptr_t>(options.device));
+    const int dtype = options.dtype ? int(*options.dtype) + 1 : 0;
     key.add(vocabulary_.version());
-    key.add(target.block << 2 | int(target.fast_maths) << 1 | int(target.is_stoppable));
-    key.add(options.dtype ? int(*options.dtype) + 1 : 0);
+    key.add(reinterpret_cast<std::uintptr_t>(options.device));
+    key.add(target.block << 10 | dtype << 2 | int(target.fast_maths) << 1 | int(target.is_stoppable));
     sign(request, key, leaves);
     Executable::Scalars scalars;
     if (const std::shared_ptr<const Variants> variants = plans_.find(key.bytes()))

@@ -78,7 +78,7 @@ void Executable::load(Device& device, KernelCache& cache, Counters& counters) {
     single_ = as_single_launch();
 }
 
-bool Executable::bind(const Leaves& leaves, Options& options, Scalars& scalars) const {
+bool Executable::bind_scalars(const Leaves& leaves, Options& options, Scalars& scalars) const {
     if (draws_ && !options.seed) options.seed = fresh_seed();
     scalars.clear();
     for (const NodeRef node : host_program_) {

@@ -19,7 +19,9 @@ public:
     void load(Device& device, KernelCache& cache, Counters& counters);
 
     // Computes the scalars that the host provides, and draws a seed if one is missing. False if an assumption fails.
-    bool bind(const Leaves& leaves, Options& options, Scalars& scalars) const;
+    bool bind(const Leaves& leaves, Options& options, Scalars& scalars) const {
+        return host_program_.empty() || bind_scalars(leaves, options, scalars);
+    }
     Value run(const Leaves& leaves, const Scalars& scalars, std::span<kiln_value* const> outputs, int workers,
               Counters& counters) const;
 
@@ -43,6 +45,7 @@ private:
         std::vector<std::size_t> numbers = {};
     };
 
+    bool bind_scalars(const Leaves& leaves, Options& options, Scalars& scalars) const;
     std::optional<SingleLaunch> as_single_launch() const;
     Value run_steps(const Leaves& leaves, const Scalars& scalars, std::span<kiln_value* const> outputs, int workers,
                     Counters& counters) const;

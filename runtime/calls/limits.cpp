@@ -52,15 +52,16 @@ Clock::time_point CurrentCall::deadline() {
 }
 
 const Limited* CurrentCall::interrupted() noexcept {
-    if (!current_call) return nullptr;
+    Limited* const own = current_call;
+    if (!own) return nullptr;
     const Clock::time_point now = roughly_now();
-    for (Limited* call = current_call; call; call = call->outer_) {
+    for (Limited* call = own; call; call = call->outer_) {
         if (cancels_of(call->limits_) != call->cancels_at_start_) call->was_cancelled_ = true;
         if (call->is_outermost() && !call->was_cancelled_ && now >= call->next_question_) {
             const bool is_new = std::exchange(call->next_question_, now + between_questions) == Clock::time_point();
             if (!is_new && call->limits_.is_cancelled) {
                 // The host may make calls of its own as it answers.
-                Limited* const own = std::exchange(current_call, nullptr);
+                current_call = nullptr;
                 call->was_cancelled_ = call->limits_.is_cancelled();
                 current_call = own;
             }

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <sys/random.h>
 
+#include <cstring>
+
 #include "expr/limits.hpp"
 #include "expr/prelude.hpp"
 
@@ -15,11 +17,13 @@ inline void sign_value(const kiln_value* value, PlanKey& key, Leaves& leaves) {
     if (!value || (value->kind != KILN_KIND_TENSOR && value->kind != KILN_KIND_TEXTS))
         return sign_other(value, key, leaves);
     const Tensor& tensor = value->tensor;
-    const std::size_t axes = tensor.shape().size();
-    key.add(value->kind | unsigned(tensor.dtype) << 8 | unsigned(is_aligned(tensor)) << 16 | axes << 24);
+    const auto& [shape, strides] = *tensor.geometry;
+    const std::size_t axes = shape.size();
+    std::uint64_t* word = key.extend(1 + 2 * axes);
+    *word++ = value->kind | unsigned(tensor.dtype) << 8 | unsigned(is_aligned(tensor)) << 16 | axes << 24;
     for (std::size_t axis = 0; axis < axes; ++axis) {
-        key.add(tensor.shape()[axis]);
-        key.add(tensor.strides()[axis]);
+        *word++ = shape[axis];
+        *word++ = strides[axis];
     }
     leaves.push_back(value);
 }
@@ -54,11 +58,10 @@ void sign_other(const kiln_value* value, PlanKey& key, Leaves& leaves) {
 }  // namespace
 
 void PlanKey::add_bytes(std::string_view text) {
-    for (std::size_t at = 0; at < text.size(); at += 8) {
-        std::uint64_t word = 0;
-        for (const unsigned char byte : text.substr(at, 8)) word = word << 8 | byte;
-        add(word);
-    }
+    const std::size_t count = (text.size() + 7) / 8;
+    std::uint64_t* const words = extend(count);
+    words[count - 1] = 0;
+    std::memcpy(words, text.data(), text.size());
 }
 
 void sign(const Request& request, PlanKey& key, Leaves& leaves) {
@@ -68,10 +71,14 @@ void sign(const Request& request, PlanKey& key, Leaves& leaves) {
         fail(ErrorKind::Type, "{} is not a function", describe(request.function));
     sign_value(request.function, key, leaves);
     key.add(request.values.size());
-    for (std::size_t i = 0; i < request.values.size(); ++i) {
-        key.add(request.names && request.names[i] ? request.names[i] : std::string_view());
-        sign_value(request.values[i], key, leaves);
+    for (const kiln_value* value : request.values) sign_value(value, key, leaves);
+    for (std::size_t i = 0; request.names && i < request.values.size(); ++i) {
+        if (!request.names[i] || !*request.names[i]) continue;
+        key.add(i);
+        key.add(request.names[i]);
     }
+    // Answers may follow.
+    key.add(request.values.size());
 }
 
 // A system call can cost as much as a small kernel, so the system is asked once in each process.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <utility>
 #include <vector>
 
 namespace kiln::runtime {
@@ -13,9 +14,11 @@ public:
     ShortList() {}  // NOLINT(modernize-use-equals-default): that would let `{}` zero the items.
     ShortList(const ShortList&) = delete;
 
-    void push_back(T item) {
-        if (end_ == limit_) grow();
-        *end_++ = item;
+    void push_back(T item) { *extend(1) = item; }
+    // Gives the first of that many new items, which are not set.
+    T* extend(std::size_t count) {
+        while (std::size_t(limit_ - end_) < count) grow();
+        return std::exchange(end_, end_ + count);
     }
     void shorten(std::size_t size) { end_ = begin_ + size; }
     std::size_t size() const { return end_ - begin_; }
@@ -25,12 +28,12 @@ public:
 
 private:
     [[gnu::noinline]] void grow() {
-        const std::size_t count = size();
+        const std::size_t count = size(), room = 2 * (limit_ - begin_);
         if (spilled_.empty()) spilled_.assign(begin_, end_);
-        spilled_.resize(2 * count);
+        spilled_.resize(room);
         begin_ = spilled_.data();
         end_ = begin_ + count;
-        limit_ = end_ + count;
+        limit_ = begin_ + room;
     }
 
     std::array<T, in_place> own_;

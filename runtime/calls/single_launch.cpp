@@ -66,6 +66,7 @@ Value Executable::run(const Leaves& leaves, const Scalars& scalars, std::span<ki
     device_->launch(kernels_[launch.kernel], launch, slots.data(), workers);
     CurrentCall::check();
     ++counters.launches;
+    if (trace_.result.is(expr::Term::Kind::Array) && arrays[0]) return std::move(arrays[0]);
     Value* next_array = arrays.data();
     return assemble(trace_.result, leaves, scalars, next_array);
 }

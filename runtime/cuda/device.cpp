@@ -59,19 +59,19 @@ std::string describe_gpu(int ordinal) {
 
 // The driver takes its parameters sooner in one block than one by one. None moves further up than it was.
 CUresult start(CUfunction function, const CUlaunchConfig& config, const jit::Launch& launch, Slot* arguments) {
-    std::size_t bytes = 0;
-    for (std::size_t i = 0; i < launch.arguments.size(); ++i) {
-        const Slot slot = arguments[i];
-        std::memcpy(reinterpret_cast<char*>(arguments) + launch.arguments[i].offset, &slot, sizeof slot);
-        bytes = launch.arguments[i].offset + launch.arguments[i].bytes;
+    const Slot* next = arguments;
+    for (const jit::Argument& argument : launch.arguments) {
+        const Slot slot = *next++;
+        std::memcpy(reinterpret_cast<char*>(arguments) + argument.offset, &slot, sizeof slot);
     }
+    std::size_t bytes = launch.arguments.empty() ? 0 : launch.arguments.back().offset + launch.arguments.back().bytes;
     std::array<void*, 5> block{CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
                                CU_LAUNCH_PARAM_END};
     return KILN_DRIVER(cuLaunchKernelEx)(&config, function, nullptr, block.data());
 }
 
-CUresult start_with_tensor_maps(CUfunction function, const CUlaunchConfig& config, const jit::Launch& launch,
-                                Slot* arguments) {
+[[gnu::noinline]] CUresult start_with_tensor_maps(CUfunction function, const CUlaunchConfig& config,
+                                                  const jit::Launch& launch, Slot* arguments) {
     std::vector<TensorMaps> maps;
     for (const auto& tiling : launch.tilings)
         maps.push_back(tensor_maps(reinterpret_cast<char*>(arguments[tiling.input].words[0]), tiling));
