@@ -76,13 +76,13 @@ ROWS: dict[str, Callable[[Size], measure.Work]] = {
     "knn": lambda s: s.op("neighbors.knn", x=(s.of(10**6), 128 - s.is_odd), queries=(1000, 128 - s.is_odd), k=10),
 }
 SIZES = {
-    "÷ 10,000": Size(1e-4),
-    "÷ 100": Size(0.01),
-    "÷ 10": Size(0.1),
-    "× 1": Size(1),
-    "× 1, odd": Size(1, is_odd=True),
-    "× 10": Size(10),
-    "× 1, float64": Size(1, "float64"),
+    "1/10,000": Size(1e-4),
+    "1/100": Size(0.01),
+    "1/10": Size(0.1),
+    "as it is": Size(1),
+    "odd": Size(1, is_odd=True),
+    "10 times": Size(10),
+    "float64": Size(1, "float64"),
 }
 
 
