@@ -42,6 +42,7 @@ V < W, I <= J, U > 300, I >= U, N == N, N != N, Z == Z, I.astype(uint64) < I
 logical_and(I, V), logical_or(B, J), logical_xor(B, I), logical_not(N)
 isnan(N), isinf(N), isfinite(N), signbit(V), sign(N), sign(I), isclose(V, V + 1e-9), allclose(V, W)
 maximum(N, 1), minimum(1, N), fmax(N, 1), fmin(N, 1), max(V, W, 0), min(I, J), clip(V, -1, 0.5), clip(I, None, 3)
+clip(U, -1, 300), clip(U, -1, 100), clip(J, 2, 2 ** 40), clip(U, -0.5, 300), clip(3, -1, 300), clip(J > 1, 0, 300)
 sqrt(P), cbrt(V), exp(V), exp2(V), expm1(V), log(P), log2(P), log10(P), log1p(P), rsqrt(P), reciprocal(V), square(I)
 sqrt(Q), cbrt(W), exp(W), exp2(W), expm1(W), log(Q), log2(Q), log10(Q), log1p(Q), rsqrt(Q)
 sin(V), cos(V), tan(P), arcsin(P), arccos(P), arctan(V), arctan2(V, P), hypot(V, P), degrees(V), radians(V)
