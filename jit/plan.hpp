@@ -72,17 +72,7 @@ struct Argument {
     std::int64_t number = 0;
     // A scalar that the host computes.
     NodeRef scalar = nullptr;
-    // Where it lies among a GPU kernel's parameters.
-    std::uint32_t offset = 0;
-    std::uint32_t bytes = 0;
 };
-
-inline void append_argument(std::vector<Argument>& arguments, Argument argument, DType dtype) {
-    const std::uint32_t end = arguments.empty() ? 0 : arguments.back().offset + arguments.back().bytes;
-    argument.bytes = size_of(dtype);
-    argument.offset = std::uint32_t(expr::round_up(end, size_of(real_of(dtype))));
-    arguments.push_back(argument);
-}
 
 struct Launch {
     // Its position in Plan::sources.

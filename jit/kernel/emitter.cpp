@@ -58,12 +58,7 @@ public:
                 hints += fmt::format("    const auto {} = argument<{}>(arguments, {});\n", names_[id], value.type,
                                      arguments.size());
             }
-            const bool is_wide = is_pointer || value.type == "i64" || (value.type == "idx" && ir_.wide);
-            const NodeRef scalar = value.argument.scalar;
-            append_argument(arguments, value.argument,
-                            scalar    ? computed_as(scalar->dtype)
-                            : is_wide ? DType::I64
-                                      : DType::I32);
+            arguments.push_back(value.argument);
         }
         return {std::move(hints), std::move(body_)};
     }
@@ -416,14 +411,14 @@ std::string emit(const std::vector<Part>& parts, const Target& target, std::vect
         body += fmt::format("    if (unit < p{0}) {{\n{1}        return;\n    }}\n    unit -= p{0};\n",
                             arguments.size(), text.body);
         parameters.push_back(fmt::format("idx p{}", arguments.size()));
-        append_argument(arguments, {Argument::Kind::Integer, part.units}, DType::I32);
+        arguments.push_back({Argument::Kind::Integer, part.units});
     }
     if (body.find("goes_on(") != std::string::npos) hints += "    u32 pauses = 0;\n";
     const Ir& first = *parts[0].ir;
     const std::string direction = first.turns ? "backwards" : "";
     if (first.turns) {
         parameters.push_back("u32 " + direction);
-        append_argument(arguments, {Argument::Kind::Direction}, DType::I32);
+        arguments.push_back({Argument::Kind::Direction});
     }
     const std::string start = preamble(first.layout, first.wide, target, expr::join(parameters) + hints + body) +
                               "namespace kiln::prelude {\n";

@@ -55,10 +55,8 @@ Launch build_raw_kernel(NodeRef node, const std::vector<Place>& arrays, Storage&
     const auto pass = [&](NodeRef value, bool by_value, const char* access) {
         types.push_back(by_value ? qualified(type_of(value->dtype)) : access + in_memory(value->dtype) + "*");
         if (!by_value) launch.bytes_moved += value->size() * size_of(value->dtype);
-        append_argument(
-            launch.arguments,
-            by_value ? Argument{Argument::Kind::Scalar, 0, value} : Argument{Argument::Kind::Buffer, (place++)->buffer},
-            by_value ? computed_as(value->dtype) : DType::I64);
+        launch.arguments.push_back(by_value ? Argument{Argument::Kind::Scalar, 0, value}
+                                            : Argument{Argument::Kind::Buffer, (place++)->buffer});
     };
     for (std::size_t i = 0; i < raw.by_value.size(); ++i) pass(node->inputs[i], raw.by_value[i], "const ");
     for (const NodeRef result : node->results) pass(result, false, "");

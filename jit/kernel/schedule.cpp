@@ -348,7 +348,7 @@ private:
                            .block = 512,
                            .has_idle_threads = true,
                            .least_blocks = 2};
-        schedule.lead = cache * 22 / 100 / (schedule.layout.tile() * best_->widest);
+        schedule.lead = cache / 5 / (schedule.layout.tile() * best_->widest);
         best_ = attempt(schedule);
     }
 

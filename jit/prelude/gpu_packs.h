@@ -9,11 +9,25 @@ struct alignas(width > 1 ? sizeof(T) * width : alignof(T)) Vector {
 // Whether the L2 cache should keep what an access moves.
 enum Reuse { unknown, later, never };
 
+// The line stays in the cache until a load that will `never` be repeated lets it go.
+KILN_FN uint4 load_and_keep(const void* from) {
+    uint4 bits;
+#if __CUDA_ARCH__ >= 800
+    asm volatile(
+        "{ .reg .b64 kept; createpolicy.fractional.L2::evict_last.b64 kept, 1.0;"
+        "ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], kept; }"
+        : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+        : "l"(from));
+#else
+    bits = __ldcg(static_cast<const uint4*>(from));
+#endif
+    return bits;
+}
+
 template <Reuse reuse, class V>
 KILN_FN V load_vector(const V* from) {
     if constexpr (reuse != unknown && sizeof(V) == 16) {
-        const uint4 bits = reuse == later ? __ldcg(reinterpret_cast<const uint4*>(from))
-                                          : __ldcs(reinterpret_cast<const uint4*>(from));
+        const uint4 bits = reuse == later ? load_and_keep(from) : __ldcs(reinterpret_cast<const uint4*>(from));
         return reinterpret_cast<const V&>(bits);
     } else {
         return *from;

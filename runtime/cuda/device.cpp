@@ -4,10 +4,10 @@
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
 
-#include <cstring>
 #include <limits>
 
 #include "jit/nvrtc/compiler.hpp"
+#include "runtime/calls/short_list.hpp"
 #include "runtime/cuda/downloads.hpp"
 #include "runtime/cuda/driver.hpp"
 #include "runtime/cuda/libraries.hpp"
@@ -57,28 +57,16 @@ std::string describe_gpu(int ordinal) {
                        architecture(ordinal) / 10.0);
 }
 
-// The driver takes its parameters sooner in one block than one by one. None moves further up than it was.
 CUresult start(CUfunction function, const CUlaunchConfig& config, const jit::Launch& launch, Slot* arguments) {
-    const Slot* next = arguments;
-    for (const jit::Argument& argument : launch.arguments) {
-        const Slot slot = *next++;
-        std::memcpy(reinterpret_cast<char*>(arguments) + argument.offset, &slot, sizeof slot);
-    }
-    std::size_t bytes = launch.arguments.empty() ? 0 : launch.arguments.back().offset + launch.arguments.back().bytes;
-    std::array<void*, 5> block{CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
-                               CU_LAUNCH_PARAM_END};
-    return KILN_DRIVER(cuLaunchKernelEx)(&config, function, nullptr, block.data());
-}
-
-[[gnu::noinline]] CUresult start_with_tensor_maps(CUfunction function, const CUlaunchConfig& config,
-                                                  const jit::Launch& launch, Slot* arguments) {
     std::vector<TensorMaps> maps;
     for (const auto& tiling : launch.tilings)
         maps.push_back(tensor_maps(reinterpret_cast<char*>(arguments[tiling.input].words[0]), tiling));
-    std::vector<void*> parameters;
-    for (Slot& argument : std::span(arguments, launch.arguments.size())) parameters.push_back(&argument);
-    for (TensorMaps& each : maps) parameters.push_back(&each);
-    return KILN_DRIVER(cuLaunchKernelEx)(&config, function, parameters.data(), nullptr);
+    ShortList<void*, 32> parameters;
+    void** const first = parameters.extend(launch.arguments.size() + maps.size());
+    void** next = first;
+    for (Slot& argument : std::span(arguments, launch.arguments.size())) *next++ = &argument;
+    for (TensorMaps& each : maps) *next++ = &each;
+    return KILN_DRIVER(cuLaunchKernelEx)(&config, function, first, nullptr);
 }
 
 class CudaDevice final : public Device {
@@ -186,9 +174,7 @@ public:
                                     .hStream = queue(),
                                     .attrs = &early_start,
                                     .numAttrs = launch.starts_early ? 1U : 0U};
-        const auto function = static_cast<CUfunction>(kernel.entry);
-        const CUresult result = launch.tilings.empty() ? start(function, config, launch, arguments)
-                                                       : start_with_tensor_maps(function, config, launch, arguments);
+        const CUresult result = start(static_cast<CUfunction>(kernel.entry), config, launch, arguments);
         if (result != CUDA_SUCCESS) raise_driver_error(result, launch.description.c_str());
     }
 

@@ -71,11 +71,17 @@ void sort_floats(const Ordering& job) {
     T* const sorted = static_cast<T*>(job.result);
     const i64 count = job.count;
     std::size_t bytes = 0;
-    cub::DeviceRadixSort::SortKeys(nullptr, bytes, static_cast<const T*>(job.keys), sorted, count, 0, 8 * sizeof(T),
-                                   stream_of(job));
+    // CUB is a little quicker with a count of 32 bits.
+    const auto sort_in = [&](void* work) {
+        const T* const keys = static_cast<const T*>(job.keys);
+        if (sizeof(T) == 4 && count == int(count))
+            cub::DeviceRadixSort::SortKeys(work, bytes, keys, sorted, int(count), 0, 8 * sizeof(T), stream_of(job));
+        else
+            cub::DeviceRadixSort::SortKeys(work, bytes, keys, sorted, count, 0, 8 * sizeof(T), stream_of(job));
+    };
+    sort_in(nullptr);
     T* const spare = static_cast<T*>(job.allocate(std::max<std::size_t>(bytes, count * sizeof(T))));
-    cub::DeviceRadixSort::SortKeys(spare, bytes, static_cast<const T*>(job.keys), sorted, count, 0, 8 * sizeof(T),
-                                   stream_of(job));
+    sort_in(spare);
 
     i64* const misplaced = static_cast<i64*>(job.allocate(sizeof(i64)));
     for_each(job, 1, [=] __device__(i64) {
