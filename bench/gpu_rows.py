@@ -118,7 +118,8 @@ def call_from_python(odd: bool) -> Case:
     x, y = (uniform(0, 1, 1021 if odd else 1024) for _ in range(2))
     function = kiln.Function(formulas.ADD)
     peers = peers_for(lambda _, x, y: x + y, x, y) | {"PyTorch": lambda: x + y}
-    return Case(lambda: function(x, y), peers, error_against(lambda: x.double() + y), 1e-6, work=1, batch=2000)
+    error = error_against(lambda: x.double() + y)
+    return Case(lambda: function(x, y), peers, error, 1e-6, work=1, batch=2000, stays_on_one_core=True)
 
 
 def call_from_cpp(odd: bool) -> Case:

@@ -1,7 +1,9 @@
 """What a benchmark row is, and how it is timed."""
 
+import contextlib
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +32,8 @@ class Case:
     timings: int = TIMINGS
     # Gives kiln's time in seconds, for a row that is timed in another process.
     timed_elsewhere: Callable[[], float] | None = None
+    # For kiln and its peers alike. A call of microseconds takes longer after its thread has moved.
+    stays_on_one_core: bool = False
 
 
 @dataclass
@@ -46,6 +50,17 @@ def relative_error(actual: Any, expected: Any) -> float:
     if actual.shape != expected.shape or not np.isfinite(actual).all():
         return float("inf")
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+@contextlib.contextmanager
+def on_one_core() -> Iterator[None]:
+    """Holds this thread there, and the processes that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 def timings(work: Work, wait: Callable[[Any], None], batch: int = 0, count: int = TIMINGS) -> list[float]:

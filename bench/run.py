@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import contextlib
 import importlib
 import os
 import sys
@@ -29,11 +30,8 @@ def check(case: measure.Case) -> tuple[int, float]:
     return peak, error
 
 
-def run_row(name: str, row: measure.Row, rows: Any, copy_rate: float | None, with_peers: bool) -> report.Result:
-    neighbour, case = row.make(True), row.make(False)
-    check(neighbour)
-    peak, error = check(case)
-    # They take turns, so that a busy spell on the machine falls on all of them.
+def time_in_turns(case: measure.Case, neighbour: measure.Case, rows: Any, with_peers: bool) -> dict[str, list[float]]:
+    """A busy spell on the machine then falls on all of them."""
     times: dict[str, list[float]] = collections.defaultdict(list)
     for _ in range(measure.ROUNDS):
         for who, own in (("kiln", case), ("odd", neighbour)):
@@ -44,6 +42,15 @@ def run_row(name: str, row: measure.Row, rows: Any, copy_rate: float | None, wit
             )
         for who, work in case.peers.items() if with_peers else ():
             times[who] += measure.timings(work, rows.wait, case.batch, case.timings)
+    return times
+
+
+def run_row(name: str, row: measure.Row, rows: Any, copy_rate: float | None, with_peers: bool) -> report.Result:
+    neighbour, case = row.make(True), row.make(False)
+    check(neighbour)
+    peak, error = check(case)
+    with measure.on_one_core() if case.stays_on_one_core else contextlib.nullcontext():
+        times = time_in_turns(case, neighbour, rows, with_peers)
     peers = {who: rows.summary(own) for who, own in times.items()}
     seconds, odd_seconds = peers.pop("kiln"), peers.pop("odd") * case.work / neighbour.work
     print(f"{name}: " + ", ".join(f"{peer} {1e3 * time:.4g}" for peer, time in peers.items()), file=sys.stderr)
