@@ -83,7 +83,7 @@ def test_a_whole_number_can_be_compiled_in(compiling_device):
         "cpu": {"units": 1, "source": "void scaled(const int* x, int* y, long long, long long)" + body},
     }
     scaled = kiln.kernel("scaled", declaration)
-    assert [int(scaled(steps, np.int32([7]), device=compiling_device)[0]) for steps in (2, 5)] == [14, 35]
+    assert [np.asarray(scaled(steps, np.int32([7]), device=compiling_device))[0] for steps in (2, 5)] == [14, 35]
 
 
 def test_more_shared_memory_than_a_block_has(gpu):
