@@ -307,7 +307,7 @@ __global__ void __launch_bounds__(32 * warps, warps < 12 ? 12 / warps : 1)
             else if (is_inside(i) && step < first_far)
                 reinterpret_cast<Four*>(near + (step - own_rows) * int(atoms))[place(i)] = fresh[i];
         }
-        if (filled == own_rows && step >= first_far && step + 1 < k) {
+        if (filled == own_rows && step >= first_far) {
 #pragma unroll
             for (int i = 0; i < held; ++i)
                 if (is_inside(i)) reinterpret_cast<Four*>(far(step))[place(i)] = fresh[i];
@@ -315,10 +315,23 @@ __global__ void __launch_bounds__(32 * warps, warps < 12 ? 12 / warps : 1)
         return inverse_pivot;
     };
 
+    const auto find_inverse_pivot = [&](const Leader& leader) {
+        const int atom = leader.candidate.atom;
+        const T overlap = gram[atom * int(atoms + 1)];
+        T explained = 0;
+#pragma unroll 1
+        for (int s = own_rows; s < step; ++s) explained += row_in_memory(s)[atom] * row_in_memory(s)[atom];
+#pragma unroll
+        for (const T entry : leader.entries) explained += entry * entry;
+        return rsqrt(overlap - explained);
+    };
+
     while (step < k && ending == out_of_steps) {
         const Leader leader = find_leader();
         T inverse_pivot = 0;
-        if (step >= own_rows) {
+        if (step == k - 1) {
+            inverse_pivot = find_inverse_pivot(leader);
+        } else if (step >= own_rows) {
             inverse_pivot = add_row(leader, own_rows);
         } else {
 #pragma unroll
