@@ -166,5 +166,5 @@ def test_the_reference_is_what_the_manifests_say():
 
 def test_the_chart_shows_the_measured_ratios():
     page, chart = ((ROOT / "docs" / name).read_text() for name in ("performance.md", "speed.svg"))
-    measured = re.findall(r"(?m)^\| \S+ \|[^|]*\|[^|]*\| \**(\d+\.\d\d)", page)
+    measured = re.findall(r"(?m)^\| \S+ \|[^|]*\|[^|]*\| \**(\d+\.\d\d)\** \|(?:[^|\n]*\|){6}$", page)
     assert sorted(re.findall(r">(\d+\.\d\d)</text>", chart)) == sorted(measured), "run bench/chart.py"
