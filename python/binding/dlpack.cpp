@@ -122,6 +122,16 @@ bool needs_no_more(const Exchange& exchange, const kiln_tensor& view) {
             (exchange.current_stream(view.device_type, view.device_id, &stream) == 0 && !stream));
 }
 
+// PyTorch keeps the sign of z.conj().imag in a flag, which DLPack drops.
+bool is_lazily_negated(nb::handle object) {
+    return nb::hasattr(object.type(), "resolve_neg") && nb::cast<bool>(object.attr("is_neg")());
+}
+
+// It starts halfway through a complex number.
+bool may_be_imaginary_part(const kiln_tensor& view) {
+    return ((std::uintptr_t(view.data) + view.byte_offset) & view.dtype_bits / 8) != 0;
+}
+
 Versioned* export_directly(nb::handle object) {
     const Exchange* exchange = exchange_of(object.type());
     if (!exchange) return nullptr;
@@ -151,6 +161,10 @@ nb::object offer(const kiln::Tensor& tensor) {
 }  // namespace
 
 kiln::Value import_array(nb::handle object, bool to_write) {
+    if (is_lazily_negated(object)) {
+        if (to_write) throw kiln::Error(KILN_ERROR_VALUE, "`out` is a negated view, so its values would change sign");
+        return import_array(object.attr("resolve_neg")(), false);
+    }
     if (Versioned* given = export_directly(object)) return adopt_versioned(given, to_write);
     const nb::object method = nb::getattr(object, "__dlpack__", nb::none());
     if (method.is_none()) return {};
@@ -179,6 +193,7 @@ kiln::Value borrow_array(nb::handle object, Placement& placement) {
         PyErr_Clear();
         return {};
     }
+    if (may_be_imaginary_part(view) && is_lazily_negated(object)) return {};
     placement.note(view);
     return kiln::Value::from(kiln_wrap, &view, nullptr, nullptr);
 }

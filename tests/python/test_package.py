@@ -178,6 +178,17 @@ def test_pytorch_tensors_are_only_borrowed(device):
         DOUBLE(torch.ones(2, dtype=torch.complex64, device=device).conj())
 
 
+def test_the_imaginary_part_of_a_pytorch_conjugate(device):
+    torch = pytest.importorskip("torch")
+    for dtype in (torch.complex64, torch.complex128):
+        negated = torch.tensor([1 + 2j, 3 - 4j], dtype=dtype, device=device).conj().imag
+        assert np.asarray(DOUBLE(negated)).tolist() == [-4, 8]
+        assert np.asarray(DOUBLE(negated[1:])).tolist() == [8]
+        assert float(kiln.eval("sum(x)", x=negated)) == 2
+        with pytest.raises(kiln.Error, match="`out` is a negated view"):
+            DOUBLE(negated.resolve_neg(), out=negated)
+
+
 def test_pytorch_on_the_gpu(gpu):
     torch = pytest.importorskip("torch")
     x = torch.arange(6.0, device=gpu).reshape(2, 3).T
