@@ -68,9 +68,8 @@ void check(const KernelDeclaration& kernel) {
         check_names(tiled.type);
     }
     for (const std::string& name : kernel.constants)
-        if (!sizes.contains(name) && !names.contains(name))
-            fail_at(kernel.span, ErrorKind::Name, "the constant '{}' is neither a size nor a number of the arguments",
-                    name);
+        if (!sizes.contains(name))
+            fail_at(kernel.span, ErrorKind::Name, "the constant '{}' is the size of no argument", name);
 }
 
 // Thrown for a call that the kernel cannot serve, and that its definition can.
@@ -96,20 +95,18 @@ public:
                 if (ports[i].type.kind == form) inputs[i] = bind(ports[i], given[i]);
         if (code_.when.kind != Form::Missing && tracer_.as_integer(evaluate(code_.when)) == 0)
             throw Misfit{"its `when` does not hold"};
-        for (std::size_t i = 0; i < ports.size(); ++i) {
-            if (!inputs[i])
-                fill_slot(ports[i], given[i]);
-            else if (ports[i].type.kind == Form::Name && compiles_in(ports[i].name))
-                inputs[i] = nullptr;
-            else
-                launch_.by_value.push_back(ports[i].type.kind == Form::Name);
-        }
+        for (std::size_t i = 0; i < ports.size(); ++i)
+            inputs[i] ? launch_.by_value.push_back(ports[i].type.kind == Form::Name) : fill_slot(ports[i], given[i]);
         for (const Port& tiled : code_.tiles)
             add_tiling(tiled,
                        std::span(inputs).first(std::ranges::find(ports, tiled.name, &Port::name) - ports.begin() + 1));
         std::erase(inputs, nullptr);
-        for (const std::string& name : sizes_)
-            if (!compiles_in(name)) inputs.push_back(names_.at(name).node);
+        for (const std::string& name : sizes_) {
+            if (std::ranges::count(kernel_.constants, name) > 0)
+                launch_.constants.emplace_back(name, names_.at(name).node->value.integer);
+            else
+                inputs.push_back(names_.at(name).node);
+        }
         std::vector<Node> types;
         for (const Port& port : kernel_.results) {
             Node& type = types.emplace_back(Node{Op::Result, dtype_of(element_type(port.type))});
@@ -135,13 +132,6 @@ private:
         return names_.contains(name.text) ? names_.at(name.text).dtype : *dtype_named(name.text);
     }
 
-    // Gives whether it is one of the constants.
-    bool compiles_in(const std::string& name) {
-        if (std::ranges::count(kernel_.constants, name) == 0) return false;
-        launch_.constants.emplace_back(name, tracer_.as_integer(names_.at(name)));
-        return true;
-    }
-
     std::array<std::int64_t, 3> dimensions(const Expression& formula) {
         Shape values = formula.kind == Form::Missing ? Shape{} : tracer_.as_integers(evaluate(formula));
         if (values.size() > 3 || std::ranges::any_of(values, [](std::int64_t value) { return value < 0; }))
@@ -150,7 +140,7 @@ private:
         return {values[0], values[1], values[2]};
     }
 
-    // The matrix is the last of `inputs`, where slots and constants are null.
+    // The matrix is the last of `inputs`, where slots are null.
     void add_tiling(const Port& tiled, std::span<const NodeRef> inputs) {
         const NodeRef matrix = inputs.back();
         if (tracer_.machine().gpu.capability < 90) throw Misfit{"tiles need compute capability 9.0"};

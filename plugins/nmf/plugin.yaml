@@ -48,31 +48,6 @@ kernels:
       shared: *ring_bytes
       early: true
       tiles: {v: "height // 4, 32 if m % 4 == 0 else 36"}
-  _product_and_update:
-    arguments:
-      v: float32[p, q]
-      a: float32[n, k]
-      b: float32[m, k]
-      f: float32(float32, float32)
-      transposed: int32
-      count: int32
-      height: int32
-      rule: float32(float32, float32, float32, float32, float32)
-      l1: float32
-      l2: float32
-    results: {updated: "float32[n, k]"}
-    constants: [k, count]
-    cuda:
-      file: kernels/hopper_product.cu
-      entry: product_and_update
-      when: >-
-        gpu_facts().capability == 90 and 0 < k <= 32 and n * m >= 2 ** 22 and 0 < count <= min((m + 31) // 32, 2)
-        and 0 < height <= 160 and height % 4 == 0 and (p == m and q == n if transposed else p == n and q == m)
-      grid: -(-n // height), count
-      block: 512
-      shared: *ring_bytes
-      early: true
-      tiles: {v: "(8, 168) if transposed else (height // 4, 32 if m % 4 == 0 else 36)"}
   _update_by_gram:
     arguments:
       a: float32[n, k]

@@ -70,11 +70,7 @@ def test_a_sum_over_the_estimate(compiling_device, rows, columns, rank):
     assert float(found) == pytest.approx((v * np.log(a @ b.T + 1) + 1).sum(), rel=1e-6)
 
 
-# With one and with two blocks to a band, in each direction, and with more blocks than run at once.
-UPDATED_IN_THE_PASS = [(16_001, 301, 32), (9003, 600, 13), (300, 17_002, 5), (601, 8999, 32), (90_001, 64, 8)]
-
-
-@pytest.mark.parametrize(("rows", "columns", "rank"), LARGE[:4] + UPDATED_IN_THE_PASS)
+@pytest.mark.parametrize(("rows", "columns", "rank"), LARGE[:4])
 def test_a_large_frobenius_iteration(compiling_device, rows, columns, rank):
     v, w, h = uniform((rows, columns), (rows, rank), (rank, columns))
     options = {"solver": "mu", "alpha_w": 0.5, "alpha_h": 0, "l1_ratio": 0.25, "max_iter": 1, "tol": 0}

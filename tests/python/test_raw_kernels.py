@@ -73,19 +73,6 @@ def test_a_source_knows_what_its_slot_reads(compiling_device):
         np.testing.assert_array_equal(found, np.full(X.shape, reads))
 
 
-def test_a_whole_number_can_be_compiled_in(compiling_device):
-    body = "{ int table[steps] = {}; table[steps - 1] = steps; *y = *x * table[steps - 1]; }"
-    declaration = {
-        "arguments": {"steps": "int32", "x": "int32[1]"},
-        "results": {"y": "int32[1]"},
-        "constants": ["steps"],
-        "cuda": {"grid": 1, "block": 1, "source": "__global__ void scaled(const int* x, int* y)" + body},
-        "cpu": {"units": 1, "source": "void scaled(const int* x, int* y, long long, long long)" + body},
-    }
-    scaled = kiln.kernel("scaled", declaration)
-    assert [np.asarray(scaled(steps, np.int32([7]), device=compiling_device))[0] for steps in (2, 5)] == [14, 35]
-
-
 def test_more_shared_memory_than_a_block_has(gpu):
     greedy = {**DECLARATION, "cuda": {**DECLARATION["cuda"], "shared": "gpu_facts().shared_bytes + 1"}}
     with pytest.raises(kiln.Error, match=r"mapped asks for \d+ bytes of shared memory"):

@@ -1,21 +1,13 @@
 // f(V, A B') B on Hopper, for float32 and a rank k of at most 32, at the speed at which V can be read. A block takes up
 // to 192 rows of V and a piece of its columns, 32 at a time. One thread fetches tiles of V into a ring, three warps
-// split tiles of B for the tensor cores, and three groups of four warps multiply. `product_and_update` takes 160 rows,
-// finds B'B beside them, and goes on to update those rows of A.
+// split tiles of B for the tensor cores, and three groups of four warps multiply.
 //
 // A product of two numbers is that of their TF32 parts, plus the rest, which is 2,048 times smaller, in bfloat16.
 
 constexpr int tile_columns = 32, stages = 5, operand_stages = 4, multiplying_warps = 12, splitting_warps = 3;
-#ifdef product_and_update
-// The first two warps take B' in the place of f's values.
-constexpr int gram_rows = 32;
-#else
-constexpr int gram_rows = 0;
-#endif
-constexpr int rows_of_block = 16 * multiplying_warps - gram_rows;
 // A tile has a box from each tensor map. Boxes are wider than the tile, since a map may start before its rows do. These
 // widths also spread a warp's reads over the banks, as the copy engine does for a width of 32.
-constexpr int box_width = 36, transposed_box_width = rows_of_block + 8, box_size = 48 * 36;
+constexpr int box_width = 36, transposed_box_width = 200, box_size = 48 * 36;
 
 struct Split {
     unsigned high, rest;
@@ -165,11 +157,6 @@ __device__ __forceinline__ void fetch_tiles(Ring& ring, const Task& task, const 
                 "r"(shared_address(ring.fetched + number % stages)), "l"(policy)
                 : "memory");
     }
-    if constexpr (gram_rows > 0) {
-        // The update is next.
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(task.a.data + task.a.start_of(task.top)),
-                     "r"(unsigned(task.height * k + 3) / 4 * 16));
-    }
 }
 
 // The halves of `rest` meet their opposites in the other operand.
@@ -299,7 +286,7 @@ __device__ __forceinline__ void finish_product(Fragment<float>& c) {
 
 // A thread that multiplies has two rows, and from each tile every fourth place. A warp reads from one box at a time.
 __device__ __forceinline__ unsigned own_row(const Task& task, int which) {
-    const unsigned warp = threadIdx.x / 32 - gram_rows / 16, within = threadIdx.x % 32 / 4;
+    const unsigned warp = threadIdx.x / 32, within = threadIdx.x % 32 / 4;
     return task.transposed ? 16 * warp + 8 * which + within : warp / 2 * 32 + 4 * within + warp % 2 * 2 + which;
 }
 
@@ -371,7 +358,7 @@ template <bool multiplies, class Use>
 __device__ __forceinline__ bool walk(const Task& task, const TensorMaps& maps, Use use) {
     extern __shared__ Ring rings[];
     Ring& ring = rings[0];
-    const unsigned busy_warps = (gram_rows + task.height + 63) / 64 * 4;
+    const unsigned busy_warps = (task.height + 63) / 64 * 4;
     if (threadIdx.x < stages) {
         ring.fetched[threadIdx.x].expect(1);
         ring.split[threadIdx.x].expect(1);
@@ -383,7 +370,6 @@ __device__ __forceinline__ bool walk(const Task& task, const TensorMaps& maps, U
     __syncthreads();
     if (threadIdx.x == 32 * multiplying_warps) prefetch_first_tiles(task, maps);
     if (!await_earlier_work()) return false;
-    if constexpr (gram_rows > 0) asm volatile("griddepcontrol.launch_dependents;");
 
     // From one lane, so that the compiler knows that a warp stays together.
     const unsigned warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
@@ -448,83 +434,6 @@ __global__ void __launch_bounds__(512, 1)
                                               : sums + blockIdx.y * k;
         store_share(to, total[y]);
     }
-}
-
-#elif defined(product_and_update)
-
-// A band's pieces are the blocks of one cluster. Each warp then updates some rows, and each of its lanes a column.
-constexpr int rows_of_warp = rows_of_block / 16 / count;
-
-// What takes the ring's place.
-struct alignas(16) Totals {
-    float gram[gram_rows][36], product[rows_of_block][36], old[16][rows_of_warp][32];
-};
-
-__device__ __forceinline__ unsigned own_result(int which) {
-    return threadIdx.x / 32 * 16 + 8 * which + threadIdx.x % 32 / 4;
-}
-
-__device__ __forceinline__ void read_back(Fragment<float>& b, const Operand& operand) {
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-        const auto own = [&](const uint4(&parts)[8][32]) {
-            return (&parts[i % 8][own_result(i / 8)].x)[threadIdx.x % 4];
-        };
-        b[i / 8][i % 8] = __uint_as_float(own(operand.high)) + __uint_as_float(own(operand.rest) << 16);
-    }
-}
-
-__device__ __forceinline__ void await_cluster() {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-__global__ void __launch_bounds__(512, 1) __cluster_dims__(1, count, 1)
-    product_and_update(const float*, const float* a, const float* b, int transposed, int height, float l1, float l2,
-                       float* updated, long long, long long, long long n, long long m,
-                       const __grid_constant__ TensorMaps maps) {
-    Task task({a, unsigned(n), k}, {b, unsigned(m), k}, transposed != 0, height);
-    const unsigned warp = __shfl_sync(~0U, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
-    const bool finds_gram = warp < gram_rows / 16;
-    Fragment<float> total = {};
-    const bool has_total = walk<true>(task, maps, [&](Fragment<float>& weights, const Operand& operand) {
-        if (finds_gram) read_back(weights, operand);
-        add_product(total, weights, operand);
-    });
-
-    const unsigned first = (16 * blockIdx.y + warp) * rows_of_warp;
-    const auto row_at = [&](int i) { return min(first + i, task.height - 1); };
-    float old[rows_of_warp], above[rows_of_warp] = {}, column[k] = {};
-#pragma unroll
-    for (int i = 0; i < rows_of_warp; ++i) old[i] = a[task.a.start_of(task.top + row_at(i)) + lane % k];
-    __syncthreads();
-    extern __shared__ Totals totals[];
-#pragma unroll
-    for (int y = 0; y < 2 && has_total; ++y)
-        store_share(
-            finds_gram ? totals->gram[own_result(y) % 8 * 4 + own_result(y) / 8] : totals->product[own_row(task, y)],
-            total[y]);
-#pragma unroll
-    for (int i = 0; i < rows_of_warp; ++i) totals->old[warp][i][lane] = old[i];
-    await_cluster();
-#pragma unroll
-    for (int piece = 0; piece < count; ++piece) {
-        const Totals& part =
-            count == 1 ? *totals : *static_cast<const Totals*>(__cluster_map_shared_rank(totals, piece));
-#pragma unroll
-        for (int r = 0; r < k; ++r) column[r] += part.gram[r][lane % k];
-#pragma unroll
-        for (int i = 0; i < rows_of_warp; ++i) above[i] += part.product[row_at(i)][lane % k];
-    }
-#pragma unroll
-    for (int i = 0; i < rows_of_warp; ++i) {
-        float below = 0;
-#pragma unroll
-        for (int r = 0; r < k; ++r) below += totals->old[warp][i][r] * column[r];
-        const float next = rule(old[i], above[i], below, l1, l2);
-        if (first + i < task.height && lane < k) updated[task.a.start_of(task.top + first + i) + lane] = next;
-    }
-    // A block's shared memory goes with it.
-    if (count > 1) await_cluster();
 }
 
 #else
