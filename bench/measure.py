@@ -32,7 +32,7 @@ class Case:
     timings: int = TIMINGS
     # Gives kiln's time in seconds, for a row that is timed in another process.
     timed_elsewhere: Callable[[], float] | None = None
-    # For kiln and its peers alike. A call of microseconds takes longer after its thread has moved.
+    # For kiln and its peers alike. A call of microseconds can take longer after its thread has moved.
     stays_on_one_core: bool = False
 
 
