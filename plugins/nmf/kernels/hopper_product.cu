@@ -391,18 +391,6 @@ __device__ __forceinline__ bool walk(const Task& task, const TensorMaps& maps, U
     return true;
 }
 
-__device__ __forceinline__ void add_product(Fragment<float>& total, const Fragment<float>& weights,
-                                            const Operand& operand) {
-    Fragment<Split> parts;
-    Fragment<float> product;
-#pragma unroll
-    for (int i = 0; i < 16; ++i) parts[i / 8][i % 8] = split<true>(weights[i / 8][i % 8]);
-    start_product(product, parts, operand);
-    finish_product(product);
-#pragma unroll
-    for (int i = 0; i < 16; ++i) total[i / 8][i % 8] += product[i / 8][i % 8];
-}
-
 __device__ __forceinline__ void store_share(float* row, const float (&own)[8]) {
     const unsigned left = threadIdx.x % 4 * 8;
 #pragma unroll
@@ -421,10 +409,17 @@ __global__ void __launch_bounds__(512, 1)
                     const __grid_constant__ TensorMaps maps) {
     Task task({a, unsigned(n), k}, {b, unsigned(m), k}, transposed != 0, height);
     Fragment<float> total = {};
-    const auto add = [&](const Fragment<float>& weights, const Operand& operand) {
-        add_product(total, weights, operand);
+    const auto add_product = [&](const Fragment<float>& weights, const Operand& operand) {
+        Fragment<Split> parts;
+        Fragment<float> product;
+#pragma unroll
+        for (int i = 0; i < 16; ++i) parts[i / 8][i % 8] = split<true>(weights[i / 8][i % 8]);
+        start_product(product, parts, operand);
+        finish_product(product);
+#pragma unroll
+        for (int i = 0; i < 16; ++i) total[i / 8][i % 8] += product[i / 8][i % 8];
     };
-    if (!walk<true>(task, maps, add)) return;
+    if (!walk<true>(task, maps, add_product)) return;
 #pragma unroll
     for (int y = 0; y < 2; ++y) {
         const unsigned row = own_row(task, y);
