@@ -103,15 +103,21 @@ const Exchange* look_up_exchange(nb::handle type) {
     return exchange->major == 1 ? exchange : nullptr;
 }
 
-// Null if the type has none. The latest types are remembered, under the GIL, and kept alive.
-const Exchange* exchange_of(nb::handle type) {
-    static std::array<std::pair<nb::handle, const Exchange*>, 8> known;
+struct TypeFacts {
+    // Null if the type has none.
+    const Exchange* exchange;
+    bool negates_lazily;
+};
+
+// The latest types are remembered, under the GIL, and kept alive.
+TypeFacts facts_of(nb::handle type) {
+    static std::array<std::pair<nb::handle, TypeFacts>, 8> known;
     static std::size_t added = 0;
-    for (const auto& [seen, exchange] : known)
-        if (seen.is(type)) return exchange;
-    const Exchange* exchange = look_up_exchange(type);
-    std::exchange(known[added++ % known.size()], {type.inc_ref(), exchange}).first.dec_ref();
-    return exchange;
+    for (const auto& [seen, facts] : known)
+        if (seen.is(type)) return facts;
+    const TypeFacts facts{look_up_exchange(type), nb::hasattr(type, "resolve_neg")};
+    std::exchange(known[added++ % known.size()], {type.inc_ref(), facts}).first.dec_ref();
+    return facts;
 }
 
 // The short way orders no streams and does not look at a lazy conjugate. __dlpack__ does both.
@@ -124,7 +130,7 @@ bool needs_no_more(const Exchange& exchange, const kiln_tensor& view) {
 
 // PyTorch keeps the sign of z.conj().imag in a flag, which DLPack drops.
 bool is_lazily_negated(nb::handle object) {
-    return nb::hasattr(object.type(), "resolve_neg") && nb::cast<bool>(object.attr("is_neg")());
+    return facts_of(object.type()).negates_lazily && nb::cast<bool>(object.attr("is_neg")());
 }
 
 // It starts halfway through a complex number.
@@ -133,7 +139,7 @@ bool may_be_imaginary_part(const kiln_tensor& view) {
 }
 
 Versioned* export_directly(nb::handle object) {
-    const Exchange* exchange = exchange_of(object.type());
+    const Exchange* exchange = facts_of(object.type()).exchange;
     if (!exchange) return nullptr;
     Versioned* given = nullptr;
     const bool came = exchange->export_unsynchronised(object.ptr(), &given) == 0;
@@ -185,7 +191,7 @@ kiln::Value import_array(nb::handle object, bool to_write) {
 }
 
 kiln::Value borrow_array(nb::handle object, Placement& placement) {
-    const Exchange* exchange = exchange_of(object.type());
+    const Exchange* exchange = facts_of(object.type()).exchange;
     if (!exchange || !exchange->view_unsynchronised) return {};
     kiln_tensor view{};
     if (exchange->view_unsynchronised(object.ptr(), &view) != 0 ||
