@@ -34,4 +34,10 @@ std::string with_prelude(const std::string& source) {
     return text;
 }
 
+std::size_t prelude_digest() {
+    std::string text;
+    for (const PreludeFile& file : prelude_files) text += file.text;
+    return std::hash<std::string>()(text);
+}
+
 }  // namespace kiln::jit

@@ -69,7 +69,7 @@ public:
 
     std::string identity() const override { return identity_; }
 
-    std::string compile(const std::string& source) const override {
+    std::string compile(const std::string& source, const DiskCache&) const override {
         llvm::LLVMContext context;
         const std::unique_ptr<llvm::Module> module = translate(source, arguments_, context);
         context.setDiagnosticHandler(std::make_unique<Quiet>());

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "jit/compiler.hpp"
 #include "jit/kernel/ir.hpp"
 
 namespace kiln::jit {
@@ -388,9 +389,10 @@ std::string preamble(const Layout& layout, bool wide, const Target& target, cons
         "namespace kiln::prelude {{\nusing idx = {};\nconstexpr int pack = {}, packs = {}, team = {}, block = {};\n"
         "constexpr bool whole_packs = {};\n}}\n",
         wide ? "long long" : "int", layout.pack, layout.packs, layout.team, layout.block, layout.whole_packs);
-    if (uses({"hidden_zero"})) text += "#define KILN_HIDES_ZERO\n";
     if (!target.gpu) text += "#define KILN_CPU_KERNEL\n";
     if (target.fast_maths) text += "#define KILN_FAST_MATHS\n";
+    if (layout.is_straight && !wide) text += stitching_mark;
+    if (uses({"hidden_zero"})) text += "#define KILN_HIDES_ZERO\n";
     for (const std::string& file : files) text += "#include \"" + file + ".h\"\n";
     return text;
 }
@@ -425,7 +427,7 @@ std::string emit(const std::vector<Part>& parts, const Target& target, std::vect
     if (target.gpu)
         return start + fmt::format(
                            "extern \"C\" __global__ void __launch_bounds__(block{}) kernel({}) {{\n"
-                           "    if (!await_earlier_work()) return;\n    auto unit = team_number({});\n{}{}}}\n}}\n",
+                           "    if (!await_earlier_work()) return;\n    idx unit = team_number({});\n{}{}}}\n}}\n",
                            first.layout.least_blocks ? fmt::format(", {}", first.layout.least_blocks) : "",
                            expr::join(parameters), direction, hints, body);
     return start + fmt::format(

@@ -84,6 +84,8 @@ struct Layout {
     bool has_idle_threads = false;
     // The blocks that must fit on a multiprocessor, which limits their registers; or 0.
     int least_blocks = 0;
+    // A GPU's kernel is so small, with one lane and no loop, that it may be stitched from pieces.
+    bool is_straight = false;
 
     int lanes() const { return pack * packs; }
     std::int64_t tile() const { return std::int64_t{lanes()} * team; }

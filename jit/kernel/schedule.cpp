@@ -162,8 +162,10 @@ private:
             group_.roots[0].kind == Root::Kind::Store &&
             expr::element_count(axes_between(group_.domain, best_->schedule.unrolled_from, rank)) >= 4;
         if (length == 1 || (!profile.draws && (profile.has_user_loop || starved || small || has_a_row_each))) {
-            best_->schedule.is_brief = small && best_->cost < heavy / 8 && best_->lowered.ir.scopes.size() == 1;
-            use(map_layout(1, 1, length));
+            Layout layout = map_layout(1, 1, length);
+            layout.is_straight = small && best_->cost < heavy && best_->lowered.ir.scopes.size() == 1;
+            best_->schedule.is_brief = layout.is_straight && best_->cost < heavy / 8;
+            use(layout);
             return narrow_indices();
         }
         // Atomics cost by the sector, so neighbouring threads take neighbouring items.

@@ -23,7 +23,7 @@ struct KernelCache::Job {
         if (binary) return false;
         const std::string text = jit::with_prelude(source), key = compiler.identity() + '\n' + text;
         if ((binary = disk.find(key))) return false;
-        disk.keep(key, binary.emplace(compiler.compile(text)));
+        disk.keep(key, binary.emplace(compiler.compile(text, disk)));
         return true;
     }
 
