@@ -11,7 +11,7 @@ if(ZIP_FOUND)
 endif()
 if(KILN_WITH_CUDA)
   target_link_libraries(kiln_tests PRIVATE kiln_nvrtc CUDA::toolkit)
-  target_sources(kiln_tests PRIVATE cuda/streams.cpp ../runtime/cuda/driver.cpp)
+  target_sources(kiln_tests PRIVATE cuda/stitching.cpp cuda/streams.cpp ../runtime/cuda/driver.cpp)
   target_compile_definitions(kiln_tests PRIVATE KILN_WITH_CUDA)
 endif()
 

@@ -30,7 +30,8 @@ std::optional<std::string> assemble(const std::string& ptx, const std::string& a
     const std::unique_ptr<nvJitLinkHandle, decltype(&nvJitLinkDestroy)> owner(link ? &link : nullptr,
                                                                               KILN_NVJITLINK(nvJitLinkDestroy));
     std::size_t size = 0;
-    if (is_refused || KILN_NVJITLINK(nvJitLinkAddData)(link, NVJITLINK_INPUT_PTX, ptx.c_str(), ptx.size() + 1, "kernel") ||
+    if (is_refused ||
+        KILN_NVJITLINK(nvJitLinkAddData)(link, NVJITLINK_INPUT_PTX, ptx.c_str(), ptx.size() + 1, "kernel") ||
         KILN_NVJITLINK(nvJitLinkComplete)(link) || KILN_NVJITLINK(nvJitLinkGetLinkedCubinSize)(link, &size))
         return std::nullopt;
     std::string cubin(size, '\0');

@@ -94,8 +94,9 @@ std::vector<Piece> Pieces::of(const StraightKernel& kernel, const DiskCache& dis
         functions += "extern \"C\" __global__ void " + function + statement.piece + '\n';
     }
     if (!missing.empty()) {
-        const std::vector<std::string> directives = directives_of(translate_(
-            kernel.head + with_prelude("}\n#include \"gpu_pieces.h\"\nnamespace kiln::prelude {\n") + functions + "}\n"));
+        const std::vector<std::string> directives = directives_of(
+            translate_(kernel.head + with_prelude("}\n#include \"gpu_pieces.h\"\nnamespace kiln::prelude {\n") +
+                       functions + "}\n"));
         for (const auto& [piece, function] : missing)
             disk.keep(context + piece, kept[piece].emplace(cut_out(directives, function)));
     }

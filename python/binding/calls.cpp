@@ -54,11 +54,35 @@ bool set_option(kiln::Options& options, const std::string& name, nb::handle valu
     return true;
 }
 
+kiln::Value borrowed_or_converted(nb::handle argument, Placement& placement) {
+    kiln::Value value = borrow_array(argument, placement);
+    return value.is_none() ? from_python(argument, placement) : std::move(value);
+}
+
+constexpr std::size_t most_plain_arguments = 8;
+
+// With a few arguments and no names, nothing of a Call is needed, and nothing goes on the heap.
+nb::object run_plainly(const kiln::Value& function, const nb::tuple& given) {
+    const Cleanup cleanup;
+    Placement placement;
+    std::array<kiln::Value, most_plain_arguments> values;
+    std::array<kiln_value*, most_plain_arguments> handles;
+    for (std::size_t at = 0; at < given.size(); ++at)
+        handles[at] = (values[at] = borrowed_or_converted(PyTuple_GET_ITEM(given.ptr(), at), placement)).handle();
+    const std::string device = placement.device();
+    const kiln_options options{sizeof options, device.empty() ? nullptr : device.c_str()};
+    const kiln_arguments arguments{sizeof arguments, given.size(), handles.data()};
+    return released(
+        [&] { return kiln::Value::from(kiln_call, runtime().handle(), function.handle(), &arguments, &options); });
+}
+
 nb::object run_formula(nb::handle self, nb::handle positional, nb::handle named) {
     if (!nb::inst_ready(self)) throw kiln::Error(KILN_ERROR_TYPE, "this Function's __init__ has not been called");
+    const kiln::Value& formula = nb::inst_ptr<Formula>(self)->function;
+    if (const auto given = nb::borrow<nb::tuple>(positional); !named && given.size() <= most_plain_arguments)
+        return run_plainly(formula, given);
     Call call(positional, named, true);
-    const kiln::Function function({std::shared_ptr<void>(), runtime().handle()}, nb::inst_ptr<Formula>(self)->function,
-                                  std::move(call.options));
+    const kiln::Function function({std::shared_ptr<void>(), runtime().handle()}, formula, std::move(call.options));
     nb::object result = released([&] { return function.call(call.arguments); });
     return call.out ? call.out : result;
 }
@@ -98,10 +122,9 @@ Call::Call(nb::handle positional, nb::handle named, bool runs_formula) {
     Placement placement;
     const auto given = nb::borrow<nb::tuple>(positional);
     arguments.positional.reserve(given.size());
-    for (const nb::handle argument : given) {
-        kiln::Value value = runs_formula ? borrow_array(argument, placement) : kiln::Value();
-        arguments.positional.push_back(value.is_none() ? from_python(argument, placement) : std::move(value));
-    }
+    for (const nb::handle argument : given)
+        arguments.positional.push_back(runs_formula ? borrowed_or_converted(argument, placement)
+                                                    : from_python(argument, placement));
     PyObject *key = nullptr, *value = nullptr;
     for (Py_ssize_t at = 0; named && PyDict_Next(named.ptr(), &at, &key, &value);) {
         const auto name = nb::cast<std::string>(nb::handle(key));

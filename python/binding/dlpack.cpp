@@ -121,10 +121,10 @@ TypeFacts facts_of(nb::handle type) {
 }
 
 // The short way orders no streams and does not look at a lazy conjugate. __dlpack__ does both.
-bool needs_no_more(const Exchange& exchange, const kiln_tensor& view) {
+bool needs_no_more(const Exchange& exchange, const kiln_tensor& view, bool is_stream_known = false) {
     void* stream = nullptr;
     return view.dtype_code != complex_code &&
-           (view.device_type == KILN_HOST ||
+           (view.device_type == KILN_HOST || is_stream_known ||
             (exchange.current_stream(view.device_type, view.device_id, &stream) == 0 && !stream));
 }
 
@@ -195,10 +195,12 @@ kiln::Value borrow_array(nb::handle object, Placement& placement) {
     if (!exchange || !exchange->view_unsynchronised) return {};
     kiln_tensor view{};
     if (exchange->view_unsynchronised(object.ptr(), &view) != 0 ||
-        (view.device_type != KILN_HOST && view.device_type != KILN_CUDA) || !needs_no_more(*exchange, view)) {
+        (view.device_type != KILN_HOST && view.device_type != KILN_CUDA) ||
+        !needs_no_more(*exchange, view, placement.on_default_stream == Placement::Owner(exchange, view.device_id))) {
         PyErr_Clear();
         return {};
     }
+    if (view.device_type == KILN_CUDA) placement.on_default_stream = {exchange, view.device_id};
     if (may_be_imaginary_part(view) && is_lazily_negated(object)) return {};
     placement.note(view);
     return kiln::Value::from(kiln_wrap, &view, nullptr, nullptr);

@@ -39,7 +39,8 @@ void bind_array(nb::module_& module) {
         const WithoutGil free;
         return array.tensor.as_float();
     };
-    nb::class_<Array>(module, "Array", "A result. numpy.asarray and each library's from_dlpack take it without a copy.")
+    nb::class_<Array>(module, "Array", "A result. numpy.asarray and each library's from_dlpack take it without a copy.",
+                      nb::is_final(), nb::pooled())
         .def_prop_ro("shape",
                      [](const Array& array) {
                          nb::list extents;

@@ -9,8 +9,20 @@ constexpr int most_nesting = 200;
 
 nb::object helper(const char* name) { return nb::module_::import_("kiln._convert").attr(name); }
 
+// nanobind would look it up at each use.
+nb::handle array_type() {
+    static const nb::handle type = nb::type<Array>();
+    return type;
+}
+
+nb::object new_array(kiln::Value&& tensor) {
+    nb::object array = nb::inst_alloc(array_type());
+    new (nb::inst_ptr<Array>(array)) Array{kiln::Tensor(std::move(tensor))};
+    nb::inst_mark_ready(array);
+    return array;
+}
+
 kiln::Value array_or_none(nb::handle object, bool to_write) {
-    if (nb::isinstance<Array>(object)) return nb::inst_ptr<Array>(object)->tensor;
     // Its mask would be lost.
     if (std::string_view(Py_TYPE(object.ptr())->tp_name) == "MaskedArray") return {};
     try {
@@ -41,6 +53,11 @@ void Placement::note(const kiln_tensor& array) {
 kiln::Value from_python(nb::handle object, Placement& placement, bool to_write, int depth) {
     PyObject* const raw = object.ptr();
     if (depth > most_nesting) throw kiln::Error(KILN_ERROR_LIMIT, "an argument is past the limit of nesting 200 deep");
+    if (object.type().is(array_type())) {
+        const kiln::Tensor& tensor = nb::inst_ptr<Array>(object)->tensor;
+        placement.note(tensor.descriptor());
+        return tensor;
+    }
     if (object.is_none()) return {};
     if (PyBool_Check(raw)) return raw == Py_True;
     // NumPy's float64 is a float too, but not a weak one.
@@ -96,7 +113,7 @@ nb::object to_python(kiln::Value value) {
     case KILN_KIND_INT: return nb::int_(value.as_int());
     case KILN_KIND_FLOAT: return nb::float_(value.as_float());
     case KILN_KIND_STRING: return nb::cast(value.as_string());
-    case KILN_KIND_TENSOR: return nb::cast(Array{kiln::Tensor(std::move(value))});
+    case KILN_KIND_TENSOR: return new_array(std::move(value));
     case KILN_KIND_FUNCTION: return helper("wrap_function")(Formula{value});
     case KILN_KIND_TEXTS:
     case KILN_KIND_LIST: {

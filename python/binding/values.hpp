@@ -20,8 +20,13 @@ struct Formula {
 
 // Where the arrays of a call are.
 struct Placement {
+    // An array library and a GPU.
+    using Owner = std::pair<const void*, int>;
+
     int gpu = -1;
     bool on_host = false;
+    // The latest that was asked, so that its other arrays need not ask again.
+    Owner on_default_stream = {};
 
     void note(const kiln_tensor& array);
     // Empty if the call has no arrays.

@@ -33,17 +33,21 @@ const auto& dlpack_dtypes() {
 
 bool is_dtype(kiln_dtype dtype) { return dtype > KILN_NO_DTYPE && int(dtype) <= expr::dtype_count; }
 
+bool has_geometry(const kiln_tensor& given, const Geometry& geometry) {
+    bool is_same = std::ssize(geometry.shape) == given.ndim;
+    for (int axis = 0; is_same && axis < given.ndim; ++axis)
+        is_same = geometry.shape[axis] == given.shape[axis] && geometry.strides[axis] == given.strides[axis];
+    return is_same;
+}
+
 // A loop wraps arrays of the same few shapes again and again.
 std::shared_ptr<const Geometry> geometry_of(const kiln_tensor& given) {
     static std::mutex mutex;
     static auto& recent = *new std::array<std::shared_ptr<const Geometry>, 4>;
     const std::lock_guard lock(mutex);
-    const std::span shape(given.shape, given.ndim);
     for (const auto& known : recent)
-        if (known && given.strides && std::ranges::equal(known->shape, shape) &&
-            std::ranges::equal(known->strides, std::span(given.strides, given.ndim)))
-            return known;
-    Geometry fresh{{shape.begin(), shape.end()}};
+        if (known && given.strides && has_geometry(given, *known)) return known;
+    Geometry fresh{{given.shape, given.shape + given.ndim}};
     expr::check_shape(fresh.shape);
     fresh.strides = given.strides ? Shape(given.strides, given.strides + given.ndim) : expr::dense_strides(fresh.shape);
     std::shift_right(recent.begin(), recent.end(), 1);

@@ -55,6 +55,22 @@ def test_a_small_kernel_divides_exactly(compiling_device):
     assert "brief_quotient(" in gpu_kernels("lambda a, b: a / b", a, b)[0]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "numbers"),
+    [
+        ("float32", [0.1, -0.0, 1e-45, -1e-40, 3.4028235e38, 1e20, 16777217.0, np.inf]),
+        ("float64", [0.1, -0.0, 5e-324, -1e-310, 1.7976931348623157e308, 1e22, -np.inf]),
+        ("int64", [7, -7, 2**31 - 1, -(2**31), 2**31, 2**63 - 1]),
+        ("int8", [127, -128]),
+    ],
+)
+def test_a_stitched_kernel_keeps_the_bits_of_its_literals(compiling_device, dtype, numbers):
+    formula, x = f"lambda x: ({', '.join(f'x * {number}' for number in numbers)})", np.ones(5, dtype)
+    assert "STITCHED" in gpu_kernels(formula, x)[0]
+    found = [np.asarray(part)[0] for part in kiln.eval(formula, x, device=compiling_device)]
+    assert np.array(found).tobytes() == np.array(numbers, dtype).tobytes()
+
+
 def test_a_root_of_a_bounded_number_is_the_same_root(compiling_device):
     x = np.concatenate((rng.integers(0, 2**32, 50_000, np.uint32).view(np.float32), np.float32([0, 1e-40, np.inf])))
     assert "of_normal(" in gpu_kernels("lambda x: rsqrt(max(x, 1e-30))", x)[0]

@@ -32,7 +32,8 @@ kiln::Value call(const std::string& formula, const std::vector<kiln::Value>& arg
         on_gpu.device = "cuda";
         const kiln::Value report = function.with(on_gpu).explain({arguments});
         for (const kiln::Value& source : report["kernels"].items())
-            CHECK(nvrtc->compile(kiln::jit::with_prelude(source.as_string()), kiln::jit::DiskCache()).starts_with("\177ELF"));
+            CHECK(nvrtc->compile(kiln::jit::with_prelude(source.as_string()), kiln::jit::DiskCache())
+                      .starts_with("\177ELF"));
     }
 #endif
     return result;
