@@ -392,6 +392,7 @@ std::string preamble(const Layout& layout, bool wide, const Target& target, cons
     if (!target.gpu) text += "#define KILN_CPU_KERNEL\n";
     if (target.fast_maths) text += "#define KILN_FAST_MATHS\n";
     if (layout.is_straight && !wide) text += stitching_mark;
+    if (layout.stores_in_pairs) text += "#define KILN_STORES_IN_PAIRS\n";
     if (uses({"hidden_zero"})) text += "#define KILN_HIDES_ZERO\n";
     for (const std::string& file : files) text += "#include \"" + file + ".h\"\n";
     return text;

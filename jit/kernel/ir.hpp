@@ -86,6 +86,8 @@ struct Layout {
     int least_blocks = 0;
     // A GPU's kernel is so small, with one lane and no loop, that it may be stitched from pieces.
     bool is_straight = false;
+    // A GPU's threads swap halves of packs of 32 bytes, so that each store fills whole sectors.
+    bool stores_in_pairs = false;
 
     int lanes() const { return pack * packs; }
     std::int64_t tile() const { return std::int64_t{lanes()} * team; }

@@ -101,6 +101,7 @@ public:
             bytes[access.buffer] = access.elements * access.element_bytes;
         for (const auto& [buffer, moved] : bytes) launch.bytes_moved += moved;
         best_->lowered.ir.turns = gains_by_turning(launch);
+        best_->lowered.ir.layout.stores_in_pairs = gains_by_pairs();
         return {std::move(best_->lowered.ir), std::move(launch)};
     }
 
@@ -111,6 +112,12 @@ private:
         return target_.gpu && launch.count >= 16 * target_.facts.multiprocessors &&
                launch.bytes_moved > target_.facts.cache_bytes / 2 && !best_->lowered.profile.chained &&
                std::ranges::count(best_->lowered.ir.values, Value::Kind::Ordered, &Value::kind) == 0;
+    }
+
+    // The swaps cost a map with much arithmetic more than they save.
+    bool gains_by_pairs() const {
+        return target_.gpu && best_->widest * best_->schedule.layout.pack == 32 &&
+               (group_.mode != Mode::Free || best_->cost < heavy / 8);
     }
 
     std::unique_ptr<Trial> attempt(const Schedule& schedule) {
@@ -343,7 +350,7 @@ private:
         const bool is_light = best_->text_cost < 40 && (best_->widest == 4 || best_->widest == 8) &&
                               best_->accesses <= 2 && best_->lowered.profile.scans == 1;
         const std::int64_t cache = target_.facts.cache_bytes;
-        if (!is_light || cache < 32 << 20 || length * best_->widest < cache) return;
+        if (!is_light || cache < 32 << 20 || length * best_->widest < cache) return halve_wide_tiles(length);
         schedule.layout = {.pack = 4,
                            .packs = 16 / best_->widest,
                            .team = 512,
@@ -352,6 +359,14 @@ private:
                            .least_blocks = 2};
         schedule.lead = cache / 5 / (schedule.layout.tile() * best_->widest);
         best_ = attempt(schedule);
+    }
+
+    // Tiles of 16 kB end sooner than larger ones. Each warp looks back on one level, so the line must need only four.
+    void halve_wide_tiles(std::int64_t length) {
+        if (!target_.gpu || best_->widest != 8 || length < 1 << 16 || length > 1 << 24) return;
+        Layout layout = best_->schedule.layout;
+        layout.team = layout.block = 128;
+        use(layout);
     }
 
     std::string describe() const {

@@ -53,8 +53,40 @@ KILN_FN void load_packs(T (&to)[lanes], const T* from, idx left) {
     }
 }
 
+#ifdef KILN_STORES_IN_PAIRS
+// A pack of 32 bytes takes two stores, and each would fill half a sector, which the cache takes as long over as a whole
+// one. So two threads swap halves, and write first the pack of one and then that of the other. All the warp must come.
+template <Reuse reuse, class T>
+KILN_FN void store_in_pairs(const T (&from)[lanes], T* to, idx left) {
+    const bool is_second = threadIdx.x % 2;
+    const idx others_left = __shfl_xor_sync(~0U, left, 1);
+    T* const others = to + (__shfl_xor_sync(~0U, i64(to), 1) - i64(to)) / i64(sizeof(T));
+    T *const first = is_second ? others + pack / 2 : to, *const second = is_second ? to + pack / 2 : others;
+    KILN_UNROLL
+    for (int l = 0; l < lanes; l += pack) {
+        Vector<u32, 4> low, high;
+        memcpy(&low, from + l, 16);
+        memcpy(&high, from + l + pack / 2, 16);
+        KILN_UNROLL
+        for (int i = 0; i < 4; ++i) {
+            const u32 taken = __shfl_xor_sync(~0U, is_second ? low.items[i] : high.items[i], 1);
+            low.items[i] = is_second ? taken : low.items[i];
+            high.items[i] = is_second ? high.items[i] : taken;
+        }
+        if (!whole_packs || lane_offset(l) < (is_second ? others_left : left))
+            store_vector<reuse>(reinterpret_cast<Vector<u32, 4>*>(first + lane_offset(l)), low);
+        if (!whole_packs || lane_offset(l) < (is_second ? left : others_left))
+            store_vector<reuse>(reinterpret_cast<Vector<u32, 4>*>(second + lane_offset(l)), high);
+    }
+}
+#endif
+
 template <int width, Reuse reuse = unknown, class T>
 KILN_FN void store_packs(const T (&from)[lanes], T* to, idx left) {
+#ifdef KILN_STORES_IN_PAIRS
+    if constexpr (width * sizeof(T) == 16 && pack == 2 * width)
+        if (__activemask() == ~0U) return store_in_pairs<reuse>(from, to, left);
+#endif
     KILN_UNROLL
     for (int l = 0; l < lanes; l += width) {
         Vector<T, width> vector;

@@ -28,6 +28,20 @@ def test_a_large_kernel_gives_the_same_in_both_directions(compiling_device):
             np.testing.assert_array_equal(kiln.eval(formula, x=x, device=compiling_device), expected)
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int64", "complex64"])
+@pytest.mark.parametrize("shape", [(100_003,), (300_000,), (1001, 36), (3000, 12), (70, 1000), (3, 70_004)])
+def test_threads_that_store_in_pairs_write_each_element_in_its_place(compiling_device, shape, dtype):
+    x = rng.integers(-99, 99, shape).astype(dtype)
+    assert "IN_PAIRS" in gpu_kernels("lambda x: x * 2", x)[0]
+    for formula, expected in (
+        ("x * 2", x * 2),
+        ("cumsum(x, -1)", x.cumsum(-1)),
+        ("x - sum(x, -1)[..., None]", x - x.sum(-1)[..., None]),
+    ):
+        for threads in (0, 48):
+            np.testing.assert_array_equal(kiln.eval(formula, x=x, device=compiling_device, threads=threads), expected)
+
+
 def test_a_kernel_that_starts_early_sees_all_that_the_one_before_it_wrote(compiling_device):
     step = kiln.Function("lambda x: x[::-1] + x[0]")
     for size in (1000, 3_000_001):
