@@ -17,9 +17,11 @@ std::string spell_real(double value, DType dtype) {
     return std::signbit(value) ? "(" + digits + ")" : digits;
 }
 
-bool is_word_character(char c) { return c == '_' || (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9'); }
-
 }  // namespace
+
+bool is_word_character(char c) {
+    return c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+}
 
 std::string type_of(DType dtype) {
     static constexpr std::array<const char*, expr::dtype_count> names{

@@ -6,6 +6,8 @@
 
 namespace kiln::jit {
 
+bool is_word_character(char c);
+
 // The type in registers, and the type in memory.
 std::string type_of(DType dtype);
 std::string stored_type_of(DType dtype);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <boost/algorithm/string.hpp>
+#include <map>
 
 #include "expr/error.hpp"
 #include "jit/compiler.hpp"
@@ -13,22 +14,10 @@ namespace {
 
 // Changes with the form in which pieces are kept.
 constexpr int format_version = 1;
-constexpr std::size_t most_in_memory = 4096;
 
-// A module's outermost directives, each with all its lines.
-std::vector<std::string> directives_of(const std::string& ptx) {
-    std::vector<std::string> lines, directives;
-    boost::split(lines, ptx, boost::is_any_of(std::string_view("\n\0", 2)));
-    int depth = 0;
-    for (std::string& line : lines) {
-        line = boost::trim_right_copy(line.substr(0, line.find("//")));
-        const bool is_attribute = line.starts_with(".noreturn") || line.starts_with(".pragma");
-        if (depth == 0 && line.starts_with('.') && !is_attribute) directives.emplace_back();
-        depth += int(std::ranges::count(line, '{') - std::ranges::count(line, '}'));
-        if (!line.empty() && !directives.empty()) directives.back() += line + '\n';
-    }
-    return directives;
-}
+struct Directive {
+    std::string name, text;
+};
 
 // The table's or the function's name. The module's first lines have none.
 std::string name_declared_by(const std::string& directive) {
@@ -40,11 +29,27 @@ std::string name_declared_by(const std::string& directive) {
     });
 }
 
+// A module's outermost directives, each with all its lines.
+std::vector<Directive> directives_of(const std::string& ptx) {
+    std::vector<std::string> lines;
+    std::vector<Directive> directives;
+    boost::split(lines, ptx, boost::is_any_of(std::string_view("\n\0", 2)));
+    int depth = 0;
+    for (std::string& line : lines) {
+        line = boost::trim_right_copy(line.substr(0, line.find("//")));
+        const bool is_attribute = line.starts_with(".noreturn") || line.starts_with(".pragma");
+        if (depth == 0 && line.starts_with('.') && !is_attribute) directives.emplace_back();
+        depth += int(std::ranges::count(line, '{') - std::ranges::count(line, '}'));
+        if (!line.empty() && !directives.empty()) directives.back().text += line + '\n';
+    }
+    for (Directive& directive : directives) directive.name = name_declared_by(directive.text);
+    return directives;
+}
+
 // Makes one function of a module into a block that can stand among others.
-std::string cut_out(const std::vector<std::string>& directives, const std::string& function) {
-    std::vector<std::string> names(directives.size());
-    std::ranges::transform(directives, names.begin(), name_declared_by);
-    std::string block = directives.at(std::ranges::find(names, function) - names.begin());
+std::string cut_out(const std::vector<Directive>& directives, const std::string& function) {
+    std::string block =
+        directives.at(std::ranges::find(directives, function, &Directive::name) - directives.begin()).text;
     block.erase(0, block.find('{'));
     boost::replace_all(block, function + "_param_", "kiln_param_");
     boost::replace_all(block, "\tret;", "\tbra kiln_end;");
@@ -52,12 +57,15 @@ std::string cut_out(const std::vector<std::string>& directives, const std::strin
 
     std::vector<bool> is_needed(directives.size());
     std::string reached = block, kept;
-    for (std::size_t seen = 0; std::exchange(seen, reached.size()) < reached.size();)
-        for (std::size_t at = 0; at < directives.size(); ++at)
-            if (!is_needed[at] && (is_needed[at] = reached.find(names[at]) != std::string::npos))
-                reached += directives[at];
+    // A function that the block uses may use others.
+    for (bool has_grown = true; std::exchange(has_grown, false);)
+        for (std::size_t at = 0; at < directives.size(); ++at) {
+            if (is_needed[at] || reached.find(directives[at].name) == std::string::npos) continue;
+            is_needed[at] = has_grown = true;
+            reached += directives[at].text;
+        }
     for (std::size_t at = 0; at < directives.size(); ++at)
-        if (is_needed[at]) kept += directives[at] + '\f';
+        if (is_needed[at]) kept += directives[at].text + '\f';
     return kept + block;
 }
 
@@ -76,9 +84,9 @@ Pieces::Pieces(const std::string& identity, Translate translate)
       translate_(std::move(translate)) {}
 
 std::optional<std::string> Pieces::find(const std::string& key, const DiskCache& disk) const {
-    const std::lock_guard lock(mutex_);
-    const auto found = in_memory_.find(key);
-    return found == in_memory_.end() ? disk.find(key) : found->second;
+    std::optional<std::string> found = in_memory_.find(key);
+    if (!found && (found = disk.find(key))) in_memory_.keep(key, found);
+    return found;
 }
 
 std::vector<Piece> Pieces::of(const StraightKernel& kernel, const DiskCache& disk) const {
@@ -94,17 +102,16 @@ std::vector<Piece> Pieces::of(const StraightKernel& kernel, const DiskCache& dis
         functions += "extern \"C\" __global__ void " + function + statement.piece + '\n';
     }
     if (!missing.empty()) {
-        const std::vector<std::string> directives = directives_of(
+        const std::vector<Directive> directives = directives_of(
             translate_(kernel.head + with_prelude("}\n#include \"gpu_pieces.h\"\nnamespace kiln::prelude {\n") +
                        functions + "}\n"));
-        for (const auto& [piece, function] : missing)
+        for (const auto& [piece, function] : missing) {
             disk.keep(context + piece, kept[piece].emplace(cut_out(directives, function)));
+            in_memory_.keep(context + piece, kept[piece]);
+        }
     }
     std::vector<Piece> pieces;
     for (const Statement& statement : kernel.statements) pieces.push_back(unpacked(*kept[statement.piece]));
-    const std::lock_guard lock(mutex_);
-    if (in_memory_.size() > most_in_memory) in_memory_.clear();
-    for (auto& [piece, text] : kept) in_memory_.try_emplace(context + piece, std::move(*text));
     return pieces;
 }
 

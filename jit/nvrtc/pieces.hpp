@@ -3,9 +3,8 @@
 // The PTX of single statements. NVRTC compiles each once, and every later kernel that has it reuses that.
 
 #include <functional>
-#include <map>
-#include <mutex>
 
+#include "jit/bounded_map.hpp"
 #include "jit/cache.hpp"
 #include "jit/nvrtc/statements.hpp"
 
@@ -33,8 +32,7 @@ private:
 
     std::string identity_;
     Translate translate_;
-    mutable std::mutex mutex_;
-    mutable std::map<std::string, std::string> in_memory_;
+    mutable BoundedMap<std::optional<std::string>> in_memory_{2048};
 };
 
 }  // namespace kiln::jit

@@ -8,12 +8,11 @@
 
 #include "expr/error.hpp"
 #include "jit/compiler.hpp"
+#include "jit/kernel/spelling.hpp"
 
 namespace kiln::jit {
 namespace {
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
-bool is_in_word(char c) { return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool is_pointer(std::string_view type) { return type.find('*') != std::string_view::npos; }
 
 std::string register_of(const std::string& name) { return "%kiln_" + name; }
@@ -86,10 +85,10 @@ private:
             statement.operands.push_back(given);
         };
         for (std::size_t length = 0; !code.empty(); code.remove_prefix(length)) {
-            length = std::max<std::size_t>(std::ranges::find_if_not(code, is_in_word) - code.begin(), 1);
+            length = std::max<std::size_t>(std::ranges::find_if_not(code, is_word_character) - code.begin(), 1);
             const std::string word(code.substr(0, length));
             const auto known = types_.find(word);
-            if (const auto number = is_digit(word[0]) ? number_at_start(code) : std::nullopt) {
+            if (const auto number = std::isdigit(word[0]) ? number_at_start(code) : std::nullopt) {
                 take(number->type, number->bits);
                 length = number->length;
             } else if (known == types_.end()) {

@@ -66,12 +66,11 @@ nb::object run_plainly(const kiln::Value& function, const nb::tuple& given) {
     const Cleanup cleanup;
     Placement placement;
     std::array<kiln::Value, most_plain_arguments> values;
-    std::array<kiln_value*, most_plain_arguments> handles;
     for (std::size_t at = 0; at < given.size(); ++at)
-        handles[at] = (values[at] = borrowed_or_converted(PyTuple_GET_ITEM(given.ptr(), at), placement)).handle();
+        values[at] = borrowed_or_converted(PyTuple_GET_ITEM(given.ptr(), at), placement);
     const std::string device = placement.device();
     const kiln_options options{sizeof options, device.empty() ? nullptr : device.c_str()};
-    const kiln_arguments arguments{sizeof arguments, given.size(), handles.data()};
+    const kiln_arguments arguments{sizeof arguments, given.size(), kiln::handles_of(values.data())};
     return released(
         [&] { return kiln::Value::from(kiln_call, runtime().handle(), function.handle(), &arguments, &options); });
 }

@@ -32,8 +32,8 @@ private:
     std::shared_ptr<const Executable> build(const Request& request, const Options& options, const Answers& answers);
 
     Vocabulary vocabulary_;
-    BoundedMap<std::shared_ptr<const Formula>> formulas_{256};
-    BoundedMap<std::shared_ptr<const Variants>> plans_{512};
+    jit::BoundedMap<std::shared_ptr<const Formula>> formulas_{256};
+    jit::BoundedMap<std::shared_ptr<const Variants>> plans_{512};
     std::shared_ptr<KernelCache> kernels_;
 };
 

@@ -3,8 +3,8 @@
 #include <future>
 #include <list>
 
+#include "jit/bounded_map.hpp"
 #include "jit/cache.hpp"
-#include "runtime/calls/bounded_map.hpp"
 #include "runtime/calls/counters.hpp"
 
 namespace kiln::runtime {
@@ -24,7 +24,7 @@ private:
     void abandon(std::vector<std::future<void>> builders);
 
     jit::DiskCache disk_;
-    BoundedMap<Kernel> memory_{2048};
+    jit::BoundedMap<Kernel> memory_{2048};
     std::mutex mutex_;
     std::unordered_map<std::string, std::weak_ptr<Job>> jobs_;
     // A compiler cannot be stopped, so one whose call was interrupted ends here, into the disk cache.

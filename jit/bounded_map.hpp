@@ -4,7 +4,7 @@
 #include <string>
 #include <unordered_map>
 
-namespace kiln::runtime {
+namespace kiln::jit {
 
 // A cache that threads can share. It keeps two generations of entries, and drops those that a whole generation did not
 // use, so a hit costs one lookup and no bookkeeping.
@@ -51,4 +51,4 @@ private:
     const typename Map::value_type* latest_ = nullptr;
 };
 
-}  // namespace kiln::runtime
+}  // namespace kiln::jit
