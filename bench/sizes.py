@@ -1,9 +1,9 @@
-"""Times kiln alone on the GPU's rows at other sizes and in float64, to show cliffs. It checks no result."""
+"""Times kiln alone on the rows at other sizes and in float64, to show cliffs. It checks no result."""
 
 import argparse
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import formulas
@@ -14,7 +14,7 @@ from report import digits
 
 @dataclass
 class Size:
-    # Of the row's own work.
+    # Of the row's own work on a GPU.
     share: float
     dtype: str = "float32"
     is_odd: bool = False
@@ -84,19 +84,28 @@ SIZES = {
     "10 times": Size(10),
     "float64": Size(1, "float64"),
 }
+# What stands for a row's own work on a CPU.
+CPU_SHARES = {
+    "branch": 1 / 4, "options": 1, "sum-sqrt": 1, "random-walk": 1, "cumsum": 1 / 4, "softmax": 1 / 4,
+    "short-rows": 1 / 4, "stencil": 1 / 4, "sort": 1 / 64, "pairwise": 1 / 100, "nbody": 1 / 64, "asian": 1 / 64,
+    "greeks": 1 / 64, "elm": 1 / 256, "nmf": 1 / 25, "nmf-kl": 1 / 25, "mp": 1 / 10, "omp": 1 / 10, "fista": 1 / 10,
+    "knn": 1 / 10,
+}  # fmt: skip
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("rows", nargs="*", help="default: all")
-    names = parser.parse_args().rows or list(ROWS)
+    arguments = parser.parse_args()
+    names = arguments.rows or list(ROWS)
     if unknown := set(names) - set(ROWS):
         parser.error(f"unknown row {unknown.pop()}; there is {', '.join(ROWS)}")
     print("| ms | " + " | ".join(SIZES) + " |\n" + "|---" * (len(SIZES) + 1) + "|")
     for name in names:
-        cells = []
+        cells, share = [], CPU_SHARES[name] if arguments.device == "cpu" else 1
         for size in SIZES.values():
-            work = ROWS[name](size)
+            work = ROWS[name](replace(size, share=size.share * share, device=arguments.device))
             work()
             cells.append(digits(1e3 * statistics.median(measure.timings(work, lambda _: kiln.synchronize(), count=3))))
         print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
