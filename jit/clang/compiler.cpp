@@ -30,6 +30,12 @@ struct Quiet : llvm::DiagnosticHandler {
     bool handleDiagnostics(const llvm::DiagnosticInfo&) override { return true; }
 };
 
+// Slower than a load for each lane: AMD's, and those of Intel's whose microcode guards against gather data sampling.
+bool gathers_slowly(std::string_view processor) {
+    const auto families = {"znver", "skylake", "cascadelake", "cooperlake", "icelake", "tigerlake", "rocketlake"};
+    return std::ranges::any_of(families, [&](const char* family) { return processor.starts_with(family); });
+}
+
 class Clang final : public CpuCompiler {
 public:
     Clang() : host_(checked(orc::JITTargetMachineBuilder::detectHost())) {
@@ -58,8 +64,7 @@ public:
                       "-relaxed-aliasing",
                       "-disable-lifetime-markers"};
         std::vector<std::string> features = host_.getFeatures().getFeatures();
-        // AMD's are slower than a load or a store for each lane.
-        if (host_.getCPU().starts_with("znver"))
+        if (gathers_slowly(host_.getCPU()))
             features.insert(features.end(), {"+prefer-no-gather", "+prefer-no-scatter"});
         std::ranges::sort(features);
         for (const std::string& feature : features) arguments_.insert(arguments_.end(), {"-target-feature", feature});

@@ -50,15 +50,24 @@ struct InterleaveLanes : llvm::PassInfoMixin<InterleaveLanes> {
             if (!llvm::getBooleanLoopAttribute(loop, "llvm.loop.vectorize.enable")) continue;
             // The vectoriser fills a register with the widest of these.
             std::uint64_t widest = 8;
+            bool has_float = false, has_double = false;
             for (llvm::BasicBlock* block : loop->blocks())
-                for (llvm::Instruction& instruction : *block)
+                for (llvm::Instruction& instruction : *block) {
+                    has_float |= instruction.getType()->isFloatTy();
+                    has_double |= instruction.getType()->isDoubleTy();
                     if (llvm::getLoadStorePointerOperand(&instruction))
                         widest = std::max<std::uint64_t>(widest,
                                                          llvm::getLoadStoreType(&instruction)->getScalarSizeInBits());
+                }
             const unsigned lanes =
                 analyses.getResult<llvm::ScalarEvolutionAnalysis>(function).getSmallConstantTripCount(loop);
-            llvm::addStringMetadataToLoop(loop, "llvm.loop.interleave.count",
-                                          std::clamp<unsigned>(lanes * widest / std::max(vector_bits, widest), 1, 4));
+            unsigned vectors = std::clamp<unsigned>(lanes * widest / std::max(vector_bits, widest), 1, 4);
+            // A few 64-bit integers should not halve the width of float32 arithmetic.
+            if (widest == 64 && has_float && !has_double && vectors > 1) {
+                llvm::addStringMetadataToLoop(loop, "llvm.loop.vectorize.width", vector_bits / 32);
+                vectors /= 2;
+            }
+            llvm::addStringMetadataToLoop(loop, "llvm.loop.interleave.count", vectors);
         }
         return llvm::PreservedAnalyses::all();
     }
@@ -74,7 +83,7 @@ void align_arrays(llvm::Module& module) {
                 array->setAlignment(std::max(array->getAlign(), cache_line));
 }
 
-// LLVM's own table of libmvec lacks AVX-512 and most functions.
+// The functions that have wide forms. LLVM's own table of libmvec lacks AVX-512 and most functions.
 class VectorMaths {
 public:
     VectorMaths() : library(dlopen("libmvec.so.1", RTLD_NOW | RTLD_LOCAL)) {
@@ -84,6 +93,9 @@ public:
               "acos", "atan", "sinh",  "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "cbrt"})
             add(name, "v");
         for (const char* name : {"pow", "atan2", "hypot"}) add(name, "vv");
+        for (const auto& [name, operands, most_lanes] : instruction_widenings())
+            for (unsigned width = 2; width <= most_lanes; width *= 2)
+                widen(name, fmt::format("{}_x{}", name, width), width, operands);
 #endif
     }
 
@@ -99,13 +111,17 @@ private:
             for (const unsigned size : {32U, 64U}) {
                 const unsigned width = bits / size;
                 const std::string scalar = size == 32 ? name + "f" : name;
-                const std::string& vector = keep(fmt::format("_ZGV{}N{}{}_{}", letter, width, operands, scalar));
+                const std::string vector = fmt::format("_ZGV{}N{}{}_{}", letter, width, operands, scalar);
                 if (!supported || !library || !dlsym(library, vector.c_str())) continue;
-                const std::string& prefix = keep(fmt::format("_ZGV_LLVM_N{}{}", width, operands));
                 for (const std::string& called : {scalar, fmt::format("llvm.{}.f{}", name, size)})
-                    table.emplace_back(keep(called), vector, llvm::ElementCount::getFixed(width), false, prefix);
+                    widen(called, vector, width, operands);
             }
         }
+    }
+
+    void widen(const std::string& scalar, const std::string& vector, unsigned width, const std::string& operands) {
+        table.emplace_back(keep(scalar), keep(vector), llvm::ElementCount::getFixed(width), false,
+                           keep(fmt::format("_ZGV_LLVM_N{}{}", width, operands)));
     }
 
     const std::string& keep(std::string text) { return names_.emplace_back(std::move(text)); }
@@ -149,6 +165,7 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool in_full) 
     llvm::ModulePassManager passes;
     llvm::cantFail(builder.parsePassPipeline(passes, in_full ? "default<O3>" : quick_passes));
     passes.run(module, modules);
+    place_instructions(module);
     align_arrays(module);
 }
 

@@ -29,4 +29,13 @@ void optimise(llvm::Module& module, llvm::TargetMachine& machine, bool in_full);
 std::string load_vector_maths();
 void* vector_maths_library();
 
+// A function of the prelude that stands for an instruction. Each operand is a vector, 'v', or the same in all lanes,
+// 'u'.
+struct Widening {
+    std::string name, operands;
+    unsigned most_lanes;
+};
+std::vector<Widening> instruction_widenings();
+void place_instructions(llvm::Module& module);
+
 }  // namespace kiln::jit

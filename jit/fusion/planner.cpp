@@ -114,8 +114,12 @@ const char* Planner::reason_to_store(NodeRef node) {
         for (const Axis& axis : use.pattern) unrolled *= axis.copies;
         copies += unrolled;
     }
+    // On a CPU even a small table of pairs is better made again, if one kernel reads it along a short axis.
+    const bool is_table_of_pairs = !storage_.target.gpu && node->size() > 32 * traits.footprint &&
+                                   demand.uses.size() == 1 && total <= short_axis * size;
     const bool outgrows_inputs =
-        node->size() > std::max<std::int64_t>(4 * traits.footprint, 1 << 20) && traits.footprint > 0;
+        (is_table_of_pairs || node->size() > std::max<std::int64_t>(4 * traits.footprint, 1 << 20)) &&
+        traits.footprint > 0;
     if (outgrows_inputs && total <= most_copies * size && copies <= 16 * most_copies) {
         if (is_long_reduction(node))
             for (const Use& use : demand.uses)

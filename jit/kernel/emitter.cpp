@@ -381,6 +381,7 @@ std::string preamble(const Layout& layout, bool wide, const Target& target, cons
     files.insert(files.end(), {"lanes", device});
     if (target.gpu && uses({"_packs<"})) files.emplace_back("gpu_packs");
     if (target.gpu && uses({"report(", "add_atomically("})) files.emplace_back("gpu_atomics");
+    if (!target.gpu && uses({"reciprocal_root("})) files.emplace_back("cpu_roots");
     if (uses({"brief_quotient("})) files.emplace_back("gpu_quotient");
     if (uses({"goes_on("})) files.emplace_back("stopping");
     if (uses({"draw"})) files.insert(files.end(), {"random", "draws"});

@@ -14,6 +14,8 @@ using Kind = Value::Kind;
 
 namespace {
 
+constexpr const char* index_from_data = "idx($0)";
+
 // Whether the plan can tell that an integer is a multiple of `factor`, a small power of two.
 bool is_multiple(NodeRef node, int factor) {
     const auto has_factor = [&](NodeRef input) { return !is_inexact(input->dtype) && is_multiple(input, factor); };
@@ -113,6 +115,8 @@ Id Lowering::compute(NodeRef node, const Index& index) {
         // A choice between two structs would be one between their addresses, which keeps them out of registers.
         if (node->op == Op::Select && kind_of(node->dtype) == expr::Complex)
             return ir.expression(type, fmt::format("$0 ? {0}($1) : {0}($2)", type), std::move(operands));
+        if (node->op == Op::Select && !storage_.target.gpu)
+            return ir.expression(type, "choose<" + type + ">($0, $1, $2)", std::move(operands));
         if (node->op == Op::Select) return ir.expression(type, "$0 ? $1 : $2", std::move(operands));
         return ir.expression(type, spelling_of(node), std::move(operands), expr::row_of(node->op).cost);
     }
@@ -184,13 +188,15 @@ bool Lowering::runs_down_tiles(const Affine& address) const {
     return address.terms.contains(row_of_tile_) && std::abs(address.terms.at(row_of_tile_)) == 1;
 }
 
-bool Lowering::mostly_runs_in_order(const Affine& address) const {
-    int varying = 0, shifted = 0;
+// The one of `indices` by which alone the lanes' addresses differ, if there is one.
+Id Lowering::only_step_among(const std::set<Id>& indices, const Affine& address) const {
+    Id step = no_value;
     for (const auto& [id, coefficient] : address.terms) {
-        varying += ir[id].spread == Spread::Lane;
-        shifted += ir[id].spread == Spread::Lane && coefficient == 1 && shifts_.contains(id);
+        if (ir[id].spread != Spread::Lane) continue;
+        if (step != no_value || coefficient != 1 || !indices.contains(id)) return no_value;
+        step = id;
     }
-    return !storage_.target.gpu && varying == 1 && shifted == 1;
+    return step;
 }
 
 Id Lowering::load(int buffer, const std::string& type, int bytes, std::int64_t elements, const Affine& address) {
@@ -206,7 +212,10 @@ Id Lowering::load(int buffer, const std::string& type, int bytes, std::int64_t e
                          .spread = Spread::Lane,
                          .cost = 4,
                          .left = packed->second});
-    } else if (mostly_runs_in_order(address)) {
+    } else if (const Id at = only_step_among(short_picks_, address); at != no_value && bytes == 4) {
+        const Id start = ir.value_of(Affine(address).add(Affine::of(at), -1));
+        loaded = ir.expression(type, fmt::format("pick($0 + $1, {}, $2)", ir[at].limit), {from, start, at}, 4);
+    } else if (!storage_.target.gpu && only_step_among(shifts_, address) != no_value) {
         const Id places = ir.value_of(address);
         loaded = ir.add({.kind = Kind::Collective,
                          .type = type,
@@ -216,7 +225,8 @@ Id Lowering::load(int buffer, const std::string& type, int bytes, std::int64_t e
                          .cost = 4,
                          .left = ir[places].left});
     } else {
-        loaded = ir.expression(type, "($0 + $1)[$2]",
+        const bool is_one_word = !storage_.target.gpu && type == "c64";
+        loaded = ir.expression(type, is_one_word ? "load_as_word($0 + $2 + $1)" : "($0 + $1)[$2]",
                                {from, ir.value_of({0, address.terms}), ir.value_of({address.constant})}, 4);
     }
     if (packed && storage_.target.gpu && group_.mode == Mode::TileScan && tiles_ > 1 && schedule_.lead == 0)
@@ -321,16 +331,25 @@ Affine Lowering::picked_by(NodeRef given, const Index& index, std::int64_t lengt
     for (std::size_t side = 0; side < 2 && given->op == Op::Add && !storage_.homes.contains(given); ++side)
         if (is_offset_of(given->inputs[side], given->inputs[1 - side]))
             return picked_by(given->inputs[side], at, length).add(picked_by(given->inputs[1 - side], at, length));
-    const Id picked = ir.index_value("idx($0)", {value(given, at)}, length);
+    const Id picked = ir.index_value(index_from_data, {value(given, at)}, length);
     if (is_shifted_count(given) && given->size() > 4 * std::int64_t{ir.layout.lanes()}) shifts_.insert(picked);
     return Affine::of(picked);
+}
+
+// It becomes a value of its own, since the same one may be only a part of another index, or pick from a longer axis.
+Affine Lowering::marked_if_short(const Affine& picked, std::int64_t length) {
+    if (storage_.target.gpu || length > short_table || picked.constant != 0 || picked.terms.size() != 1) return picked;
+    const auto [id, coefficient] = *picked.terms.begin();
+    if (coefficient != 1 || ir[id].spread != Spread::Lane || ir[id].code != index_from_data) return picked;
+    return Affine::of(*short_picks_.insert(ir.index_value(fmt::format("$0 /* < {} */", length), {id}, length)).first);
 }
 
 Id Lowering::gather(NodeRef node, const Index& index) {
     const NodeRef source = node->inputs[0];
     Index picked(source->rank());
     for (std::size_t axis = 0; axis < picked.size(); ++axis)
-        if (source->shape[axis] > 1) picked[axis] = picked_by(node->inputs[axis + 1], index, source->shape[axis]);
+        if (const std::int64_t length = source->shape[axis]; length > 1)
+            picked[axis] = marked_if_short(picked_by(node->inputs[axis + 1], index, length), length);
     profile.words.insert("take");
     return value(source, picked);
 }

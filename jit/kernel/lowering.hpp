@@ -102,7 +102,7 @@ private:
     Id operand(NodeRef node, std::size_t position, const Index& index);
     Id as_i64(const Affine& affine);
     Id pointer(int buffer, const std::string& type, bool writes);
-    bool mostly_runs_in_order(const Affine& address) const;
+    Id only_step_among(const std::set<Id>& indices, const Affine& address) const;
     Id load(int buffer, const std::string& type, int bytes, std::int64_t elements, const Affine& address);
     void store(int buffer, const std::string& type, int bytes, const Affine& address, Id stored);
     int vector_width(int buffer, int bytes, const Affine& first) const;
@@ -115,6 +115,7 @@ private:
     Id check(NodeRef node, const Index& index);
     Id draw(NodeRef node, const Index& index);
     Affine picked_by(NodeRef given, const Index& index, std::int64_t length);
+    Affine marked_if_short(const Affine& picked, std::int64_t length);
     Id gather(NodeRef node, const Index& index);
     Id look_up(NodeRef node, const Index& index);
     Id concatenate(NodeRef node, const Index& index);
@@ -157,6 +158,8 @@ private:
     std::map<int, Id> pointers_;
     // The indices that padding and rolling make.
     std::set<Id> shifts_;
+    // Those into a short axis on a CPU. All below their limit are valid too, so the whole axis may be loaded.
+    std::set<Id> short_picks_;
     std::map<std::tuple<int, std::int64_t, int, bool, std::int64_t>, Walk> walks_;
     std::map<std::int64_t, Affine> resident_;
     std::map<std::tuple<NodeRef, int, int>, Instance> instances_;

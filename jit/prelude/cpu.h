@@ -42,6 +42,31 @@ KILN_FN void flush(const T* tail, T* to, idx left) {
     if (!is_full(left)) __builtin_memcpy(to, tail, left * sizeof(T));
 }
 
+// Between elements of two arrays, `?:` would choose an address, and each lane would then load on its own.
+template <class T>
+KILN_FN T choose(bool is_first, T first, T second) {
+    return is_first ? T(first) : T(second);
+}
+
+// A complex64 in one load, where the vectoriser would gather each part on its own.
+template <class T>
+KILN_FN T load_as_word(const T* from) {
+    u64 word = 0;
+    __builtin_memcpy(&word, from, sizeof word);
+    return {bit_cast<f32>(u32(word)), bit_cast<f32>(u32(word >> 32))};
+}
+
+// From up to 8 entries of four bytes, which a vector's lanes take from one register. See jit/clang/instructions.cpp.
+extern "C" __attribute__((const)) u32 kiln_pick(const void* table, int count, int at);
+template <class T>
+KILN_FN T pick(const T* table, int count, idx at) {
+#ifdef __AVX2__
+    return bit_cast<T>(kiln_pick(table, count, int(at)));
+#else
+    return table[at];
+#endif
+}
+
 // For indices that mostly run in order, as those of a padded or rolled row do.
 template <class T>
 KILN_FN void take_lanes(T (&to)[lanes], const T* from, const idx (&at)[lanes]) {

@@ -35,6 +35,9 @@ KILN_FN f32 raised_exp(f32 a) {
     return power * bit_cast<f32>(bit_cast<u32>(shifted) << 23);
 }
 
+// What undoes that in erfc(x).
+KILN_FN f32 lowering_of(f32) { return 0x1p-64F; }
+
 #else
 
 KILN_FN f32 fused(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
@@ -51,12 +54,15 @@ KILN_FN f32 reduced_exp(f32 a, f32 bias, u32& exponent) {
 
 // The C library's leaves its vector path for each result that is not a normal number.
 KILN_FN f32 exp(f32 a) {
-    a = a < -104.0F ? -104.0F : a;
+    // Intel's processors take a hundred cycles over a product that underflows, even to 0.
+    const bool vanishes = a < -104.0F;
+    a = vanishes ? 0 : a;
     a = a > 89.0F ? 89.0F : a;
     u32 exponent = 0;
     const f32 reduced = reduced_exp(a, 254, exponent);
     // Two factors, since 2^n itself may be out of range.
-    return reduced * bit_cast<f32>(exponent >> 1 << 23) * bit_cast<f32>((exponent - (exponent >> 1)) << 23);
+    const f32 half = reduced * bit_cast<f32>(exponent >> 1 << 23);
+    return (vanishes ? 0 : half) * bit_cast<f32>((exponent - (exponent >> 1)) << 23);
 }
 
 // A call would spill every live vector. With a = 2^n (1 + f), the series is a minimax fit of what follows f - f^2 / 2.
@@ -78,11 +84,15 @@ KILN_FN f32 raised_exp(f32 a) {
     return reduced * bit_cast<f32>(exponent << 23);
 }
 
+// As in exp, a result that vanishes is not left to underflow.
+KILN_FN f32 lowering_of(f32 x) { return x > 10.1F ? 0 : 0x1p-64F; }
+
 #endif
 
 // With t = 1 / (1 + 3x/8), erfc(x) exp(x^2) is t (t + (1 - t) g(t)) for a smooth g; the series is its minimax fit.
 KILN_FN f32 erfc(f32 a) {
     f32 x = bit_cast<f32>(bit_cast<u32>(a) & 0x7fffffffU);
+    const f32 scale = lowering_of(x);
     x = x > 10.1F ? 10.1F : x;
     const f32 t = inverse(1 + 0.375F * x);
     f32 series = 0.22516786F - t * 0.06137073F;
@@ -91,7 +101,7 @@ KILN_FN f32 erfc(f32 a) {
     series = 0.2116125F + t * (-0.5777209F + t * series);
     // What the square rounds away would be a large error in its exponential.
     const f32 square = x * x, tail = t * (t + 0.375F * x * t * series) * raised_exp(-square);
-    const f32 upper = fused(tail, fused(-x, x, square), tail) * 0x1p-64F;
+    const f32 upper = fused(tail, fused(-x, x, square), tail) * scale;
     return a < 0 ? 2 - upper : upper;
 }
 

@@ -27,6 +27,20 @@ def test_the_logarithm_of_every_size_of_number(device):
     np.testing.assert_array_equal(ends, [np.nan, -np.inf, -np.inf, 0, np.inf, np.nan])
 
 
+@pytest.mark.parametrize(("dtype", "bits"), [(np.float32, np.uint32), (np.float64, np.uint64)])
+def test_the_reciprocal_root_of_every_size_of_number(dtype, bits, device):
+    ends = np.array([np.finfo(dtype).tiny, np.inf], dtype).view(bits)
+    x = np.random.default_rng(0).integers(1, ends, (300_000, 2), bits).view(dtype)
+    exact = 1 / np.sqrt(x.astype(np.longdouble))
+    errors = np.abs(np.asarray(kiln.eval("rsqrt(x)", x=x, device=device)) - exact) / np.spacing(exact.astype(dtype))
+    assert errors.max() <= 2.5
+    unusual = np.array([-np.inf, -1, -0.0, 0, 4, np.inf, np.nan], dtype)
+    expected = [np.nan, np.nan, -np.inf, np.inf, 0.5, 0, np.nan]
+    np.testing.assert_array_equal(kiln.eval("rsqrt(x)", x=unusual, device=device), expected)
+    one_at_a_time = [float(kiln.eval("rsqrt(x[0])", x=np.array([one]), device=device)) for one in unusual]
+    np.testing.assert_array_equal(one_at_a_time, expected)
+
+
 def test_the_ends_of_the_range(device):
     x = np.array([-np.inf, -3e38, -200, -0.0, 200, 3e38, np.inf, np.nan, -np.nan], np.float32)
     exponentials, tails = kiln.eval("exp(x), erfc(x)", x=x, device=device)

@@ -1,5 +1,8 @@
 """Shapes large and odd enough to reach every schedule, and what fusion promises about them."""
 
+import ctypes
+import mmap
+
 import kiln
 import numpy as np
 import pytest
@@ -103,18 +106,20 @@ def test_pairwise_sums_store_no_pairs(compiling_device):
     assert peak < 5001 * 6000
 
 
-def test_forces_store_no_pairs(compiling_device):
+@pytest.mark.parametrize("count", [801, 6001])
+def test_forces_store_no_pairs(count, compiling_device):
     source = """
 def forces(p, m):
     d = p[None] - p[:, None]
     return sum(d * (m * rsqrt(sum(d * d, -1) + 0.1) ** 3)[..., None], 1)
 """
-    p, m = normal(6001, 3), normal(6001)
+    p, m = normal(count, 3), normal(count)
     forces, peak = peak_of(source, p, m, device=compiling_device)
     d = p[None].astype(np.float64) - p[::100, None]
     expected = np.sum(d * (m * (np.sum(d * d, -1) + 0.1) ** -1.5)[..., None], 1)
     assert_same(np.asarray(forces)[::100], expected.astype(np.float32))
-    assert peak < 6001 * 6001
+    # A GPU may store a small table, to have more threads.
+    assert peak < (count if compiling_device == "cpu" else 6001) ** 2
 
 
 @pytest.mark.parametrize(
@@ -291,6 +296,27 @@ def test_shifted_indices_pick_the_right_elements(formula, width, compiling_devic
     starts = np.array([0, 1, 63, 117])
     source, x = f"lambda x, starts: ({formula})", normal(7, width)
     assert_same(kiln.eval(source, x, starts, device=compiling_device), numpy_value(source)(x, starts), ulps=0)
+
+
+def before_a_closed_page(array):
+    """A copy, past whose end any read is a crash."""
+    pages = np.frombuffer(mmap.mmap(-1, 2 * mmap.PAGESIZE), np.uint8)
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + mmap.PAGESIZE), mmap.PAGESIZE, 0) == 0
+    copy = pages[mmap.PAGESIZE - array.nbytes : mmap.PAGESIZE].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+@pytest.mark.parametrize("length", [2, 5, 8, 9])
+@pytest.mark.parametrize("dtype", ["float32", "int32", "complex64"])
+def test_a_short_table_is_read_only_inside(dtype, length, compiling_device):
+    source = """lambda table, few, i, x: (
+        table[1][i], table[:, i], table.T[i], table[1][-1 - i], table[0][i] * x, table[1][i % 2] + few[i % 2],
+        sum(table[1][i[:, None] * arange(20) % len(table[1])], 1), table[1][(i % (len(table[1]) - 1))[:, None] + arange(2)])"""
+    whole = rng.integers(-99, 99, (2, length)) + (1j * np.arange(length) if dtype == "complex64" else 0)
+    table, few = (before_a_closed_page(values.astype(dtype)) for values in (whole, whole[0, :2]))
+    arrays = table, few, rng.integers(0, length, 1003), np.arange(1003.0)
+    assert_same(kiln.eval(source, *arrays, device=compiling_device), numpy_value(source)(*arrays), ulps=0)
 
 
 def test_a_run_of_indices_that_passes_the_end_is_refused(compiling_device):
