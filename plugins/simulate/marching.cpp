@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::int64_t most_snapshots = 10'000'000;
 // A run of steps needs no word from the device. Runs grow until they take this long.
-constexpr std::chrono::milliseconds long_run{25};
+constexpr std::chrono::milliseconds long_run{100};
 
 std::vector<std::int64_t> stops_of(std::int64_t steps, std::int64_t every) {
     require(steps / every <= most_snapshots, steps / every, " snapshots are past the limit of ", most_snapshots,
