@@ -88,6 +88,8 @@ struct Launch {
     std::int64_t shared_bytes = 0;
     // The kernel itself waits for the work before it.
     bool starts_early = false;
+    // On a CPU, tasks need not be started from first to last.
+    bool allows_any_order = false;
     // A raw kernel's. Their tensor maps follow the arguments.
     std::vector<expr::RawLaunch::Tiling> tilings = {};
 };

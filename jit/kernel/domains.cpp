@@ -52,7 +52,7 @@ void Lowering::lower_map() {
     tiles_ = expr::ceil_div(columns, width);
     profile.units = rows * (tiles_ + schedule_.lead);
 
-    const Id unit = ir.index_value("idx(unit)", {}, profile.units);
+    const Id unit = ir.index_value(unit_code, {}, profile.units);
     tile_ = Affine::of(unit);
     const auto split_unit = [&](Affine& slow, Affine& fast, std::int64_t count) {
         slow = ir.quotient(Affine::of(unit), count);
@@ -108,7 +108,7 @@ void Lowering::lower_rows() {
     // Spare teams of the last block repeat the last row, so that every thread reaches every shuffle.
     const Id unit = ir.layout.team < ir.layout.block
                         ? ir.index_value("smaller(idx(unit), $0)", {ir.size(profile.units - 1, true)}, profile.units)
-                        : ir.index_value("idx(unit)", {}, profile.units);
+                        : ir.index_value(unit_code, {}, profile.units);
     Index index = ir.unflatten(Affine::of(unit), outer);
     const std::int64_t length = expr::element_count(inner);
     Affine position;
@@ -133,7 +133,7 @@ void Lowering::lower_tiles() {
     tiles[down] = expr::ceil_div(tiles[down], rows);
     tiles[across] = expr::ceil_div(tiles[across], columns);
     profile.units = expr::element_count(tiles);
-    const Index tile = ir.unflatten(Affine::of(ir.index_value("idx(unit)", {}, profile.units)), tiles);
+    const Index tile = ir.unflatten(Affine::of(ir.index_value(unit_code, {}, profile.units)), tiles);
     const auto place = [&](std::size_t axis, const std::string& code) {
         const std::int64_t length = group_.domain[axis];
         return ir.index_value("smaller(" + code + ", $2)", {ir.value_of(tile[axis]), rank_, ir.size(length - 1)},

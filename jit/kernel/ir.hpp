@@ -15,6 +15,8 @@ namespace kiln::jit {
 
 using Id = int;
 inline constexpr Id no_value = -1;
+// The number of the unit of work, from which all positions follow.
+inline constexpr const char* unit_code = "idx(unit)";
 
 // The widest group across which a value is the same.
 enum class Spread : std::uint8_t { Team, Thread, Lane };

@@ -18,6 +18,7 @@ bool can_be_joined(const Scheduled& kernel, const Target& target) {
 
 Launch launch_of(std::span<const Scheduled> kernels, Storage& storage) {
     Launch launch{.count = 0, .size = kernels[0].launch.size, .starts_early = storage.target.can_start_early()};
+    launch.allows_any_order = kernels[0].launch.allows_any_order;
     std::vector<Part> parts;
     for (const Scheduled& kernel : kernels) {
         launch.count += kernel.launch.count;

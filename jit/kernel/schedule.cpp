@@ -21,6 +21,17 @@ int power_of_two(std::int64_t wanted, int least, int most) {
         std::clamp<std::int64_t>(std::int64_t(std::bit_ceil(std::uint64_t(wanted))), least, std::max(least, most)));
 }
 
+// A scatter does, and so does a check that could fail differently in each unit, since the first is to be named.
+bool orders_its_units(const Ir& ir) {
+    std::vector<bool> varies(ir.values.size());
+    for (Id id = 0; id < std::ssize(varies); ++id) {
+        varies[id] = ir[id].code == unit_code || ir[id].scope != 0 ||
+                     std::ranges::any_of(ir[id].operands, [&](Id operand) { return bool(varies[operand]); });
+        if (varies[id] && ir[id].kind == Value::Kind::Ordered) return true;
+    }
+    return false;
+}
+
 struct Trial {
     Trial(const Group& group, const Schedule& tried, Storage& storage, std::map<NodeRef, int>& workspaces)
         : schedule(tried), lowered(group, schedule, storage, workspaces) {
@@ -95,6 +106,7 @@ public:
             launch.size = profile.serial    ? profile.units
                           : profile.chained ? 1
                                             : std::int64_t(task_cost / (best_->cost * layout.lanes() + 1)) + 1;
+            launch.allows_any_order = !profile.chained && !orders_its_units(best_->lowered.ir);
         }
         std::map<int, std::int64_t> bytes;
         for (const Profile::Access& access : profile.accesses)

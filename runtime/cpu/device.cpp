@@ -80,8 +80,10 @@ Kernel CpuDevice::load(const std::string& binary) {
 
 void CpuDevice::launch(const Kernel& kernel, const jit::Launch& launch, Slot* arguments, int workers) {
     const auto entry = reinterpret_cast<jit::CpuKernel>(kernel.entry);
-    parallel_for(launch.count, launch.size, workers,
-                 [=](std::int64_t first, std::int64_t last) { entry(arguments, first, last); });
+    parallel_for(
+        launch.count, launch.size, workers,
+        [=](std::int64_t first, std::int64_t last) { entry(arguments, first, last); },
+        launch.allows_any_order ? Order::Any : Order::Rising);
 }
 
 void CpuDevice::call_library(NodeRef node, const Operands& operands, const Operands& results, const jit::Target&,

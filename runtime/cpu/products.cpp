@@ -66,7 +66,7 @@ void for_each_tile(const Product& p, Tile tile, DType dtype, int workers, Multip
     const std::int64_t units = p.batch * down * across;
     const std::int64_t grain =
         std::max(expr::ceil_div(unthreaded_work, tile.m * tile.n * p.k), std::min<std::int64_t>(units / 64, 64));
-    parallel_for(units, grain, workers, multiply_tiles);
+    parallel_for(units, grain, workers, multiply_tiles, Order::Any);
 }
 
 void multiply_in_tiles(const Product& whole, Tile tile, DType dtype, bool accumulates, int workers) {

@@ -216,6 +216,25 @@ def test_bits_do_not_depend_on_the_run(compiling_device):
         assert_same(function(x, i, device=compiling_device, threads=threads), first, ulps=0)
 
 
+@pytest.mark.parametrize("threads", [2, 3, 7, 40])
+def test_workers_take_every_run_once_either_way(threads):
+    x, y = normal(1_500_001), rng.integers(-9, 9, (700, 40)).astype(np.float32)
+    out = np.empty_like(x)
+    for step in range(4):
+        kiln.Function("lambda x, step: x + step")(x, step, out=out, device="cpu", threads=threads)
+        assert_same(out, x + step, ulps=0)
+    for _ in range(2):
+        # A run that was taken twice would add its product twice.
+        found = kiln.eval("lambda y: y[:, :1] + y @ y[::-1].T", y, device="cpu", threads=threads)
+        assert_same(found, y[:, :1] + y @ y[::-1].T, ulps=0)
+
+
+def test_a_check_that_fails_all_through_names_an_early_element():
+    for _ in range(4):
+        with pytest.raises(IndexError, match=r"index \d{1,5} is out of range"):
+            kiln.eval("x[i]", x=normal(9), i=np.arange(2_000_000), device="cpu", threads=2)
+
+
 def test_more_than_two_to_the_32_elements(compiling_device):
     ones = np.broadcast_to(np.int8(1), 2**32 + 5)
     assert int(kiln.eval("sum(x)", x=ones, device=compiling_device)) == 4294967301
