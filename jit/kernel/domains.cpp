@@ -83,8 +83,9 @@ void Lowering::lower_map() {
         // The last stack overlaps the one before it, as the last runs do, and writes the same values there.
         const std::int64_t last = domain[outer.size() - 1] - stacked;
         Affine& row = index[outer.size() - 1];
-        row = Affine::of(
-            ir.index_value(fmt::format("smaller($0 * {}, $1)", stacked), {ir.value_of(row), ir.size(last)}, last + 1));
+        row_of_tile_ =
+            ir.index_value(fmt::format("smaller($0 * {}, $1)", stacked), {ir.value_of(row), ir.size(last)}, last + 1);
+        row = Affine::of(row_of_tile_);
     }
     for (int row = 0; row < stacked; ++row) {
         if (row > 0) ++index[outer.size() - 1].constant;

@@ -170,6 +170,7 @@ private:
             const int pack = profile.has_user_loop || best_->has_wide_totals ? 32 : 64;
             if (pack != 64 || best_->schedule.unrolled_from != rank) use(map_layout(pack, 1, length));
             separate_rows([&](std::int64_t width) { return map_layout(pack, 1, width); });
+            transpose_in_stacks();
             return share_walks();
         }
 
@@ -274,14 +275,29 @@ private:
             best_ = std::move(trial);
     }
 
+    bool may_be_tiled() const {
+        const std::size_t rank = group_.domain.size();
+        return best_->schedule.unrolled_from == rank && rank >= 2 && group_.mode == Mode::Free &&
+               group_.roots[0].kind == Root::Kind::Store &&
+               std::min(group_.domain[rank - 2], group_.domain[rank - 1]) >= 32;
+    }
+
     // In a transposition, a warp of one row would read a sector for each element.
     void try_tiles() {
-        const std::size_t rank = group_.domain.size();
-        if (best_->schedule.unrolled_from != rank || rank < 2 || group_.mode != Mode::Free ||
-            group_.roots[0].kind != Root::Kind::Store || best_->text_cost > heavy || target_.block != 0 ||
-            std::min(group_.domain[rank - 2], group_.domain[rank - 1]) < 32)
-            return;
+        if (!may_be_tiled() || best_->text_cost > heavy || target_.block != 0) return;
         auto trial = attempt({.layout = {.team = usual_block, .block = usual_block}, .in_tiles = true});
+        if (trial->runs_down_tiles) best_ = std::move(trial);
+    }
+
+    // In a transposition on a CPU, units go down the columns, to use up the cache line that each lane has read.
+    void transpose_in_stacks() {
+        const std::size_t rank = group_.domain.size();
+        if (!may_be_tiled() || best_->text_cost > heavy / 4 || expr::element_count(group_.domain) < 1 << 16) return;
+        auto trial = attempt({.layout = {.pack = 32},
+                              .lanes_from = rank - 1,
+                              .unrolled_from = rank,
+                              .stacked_rows = 4,
+                              .down_columns = true});
         if (trial->runs_down_tiles) best_ = std::move(trial);
     }
 

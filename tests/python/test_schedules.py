@@ -300,6 +300,14 @@ def test_a_matrix_of_pairwise_sums_reaches_its_last_row_and_column(rows, columns
     assert_as_numpy("sum(abs(x[:, :, None] - y), 1)", compiling_device, ulps=0, x=x, y=y)
 
 
+@pytest.mark.parametrize("shape", [(257, 259), (33, 2050), (2050, 35), (3, 130, 191)], ids=str)
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex64"])
+def test_a_transposition_reaches_its_last_row_and_column(shape, dtype, compiling_device):
+    x, y = (rng.integers(-9, 9, own).astype(dtype) for own in (shape, (*shape[:-2], shape[-1], shape[-2])))
+    formula = "swapaxes(x, -1, -2) * 2, x - swapaxes(y, -1, -2)[..., ::-1, :]"
+    assert_as_numpy(formula, compiling_device, ulps=0, x=x, y=y)
+
+
 @pytest.mark.parametrize("width", [257, 1031])
 @pytest.mark.parametrize(
     "formula",
