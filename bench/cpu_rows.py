@@ -12,7 +12,7 @@ import numba
 import numexpr
 import numpy as np
 import scipy.special
-from measure import Case, Row, relative_error
+from measure import Case, Row, relative_error, timings
 
 summary = min
 rng = np.random.default_rng(0)
@@ -27,8 +27,14 @@ def uniform(low: float, high: float, *shape: int) -> Any:
     return rng.uniform(low, high, shape).astype(f32)
 
 
-def copy_rate() -> float | None:
-    return None
+def copy_loop(source: Any, target: Any) -> None:
+    for i in numba.prange(len(source)):
+        target[i] = source[i]
+
+
+def copy_rate() -> float:
+    source, target, loop = np.ones(2**26, f32), np.ones(2**26, f32), parallel(copy_loop)
+    return 2 * source.nbytes / min(timings(lambda: loop(source, target), wait))
 
 
 def branch_loops(x: Any, y: Any, first: Any, second: Any) -> tuple[Any, Any]:
@@ -97,6 +103,7 @@ def branch(odd: bool) -> Case:
         lambda result: relative_error(result, formulas.branch(np, x.astype(float), y)),
         1e-6,
         n * n,
+        moved=12 * n * n,
     )
 
 
@@ -118,6 +125,7 @@ def options(odd: bool, text: str = formulas.OPTIONS) -> Case:
         lambda result: relative_error(result, expected),
         2e-6,
         n,
+        moved=20 * n,
     )
 
 

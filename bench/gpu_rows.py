@@ -52,7 +52,7 @@ def uniform(low: float, high: float, *shape: int) -> Any:
     return torch.empty(shape, device="cuda").uniform_(low, high)
 
 
-def copy_rate() -> float | None:
+def copy_rate() -> float:
     source = uniform(0, 1, 2**28)
     return float(2 * source.nbytes / summary(measure.timings(source.clone, wait)))
 

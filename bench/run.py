@@ -45,7 +45,7 @@ def time_in_turns(case: measure.Case, neighbour: measure.Case, rows: Any, with_p
     return times
 
 
-def run_row(name: str, row: measure.Row, rows: Any, copy_rate: float | None, with_peers: bool) -> report.Result:
+def run_row(name: str, row: measure.Row, rows: Any, copy_rate: float, with_peers: bool) -> report.Result:
     neighbour, case = row.make(True), row.make(False)
     check(neighbour)
     peak, error = check(case)
@@ -54,7 +54,7 @@ def run_row(name: str, row: measure.Row, rows: Any, copy_rate: float | None, wit
     peers = {who: rows.summary(own) for who, own in times.items()}
     seconds, odd_seconds = peers.pop("kiln"), peers.pop("odd") * case.work / neighbour.work
     print(f"{name}: " + ", ".join(f"{peer} {1e3 * time:.4g}" for peer, time in peers.items()), file=sys.stderr)
-    share = case.moved / copy_rate / seconds if case.moved and copy_rate else None
+    share = case.moved / copy_rate / seconds if case.moved else None
     return report.Result(name, row.must, seconds, odd_seconds, peers, share, peak, error)
 
 
@@ -85,8 +85,7 @@ def main() -> None:
         if unknown := set(arguments.rows) - set(table):
             parser.error(f"unknown row {unknown.pop()}; there is {', '.join(table)}")
         copy_rate = rows.copy_rate()
-        if copy_rate:
-            print(f"A copy moves {copy_rate / 1e12:.2f} TB/s.\n")
+        print(f"A copy moves {copy_rate / 1e9:,.0f} GB/s.\n")
         print(report.HEADER)
         wrong = []
         for name in arguments.rows or table:
