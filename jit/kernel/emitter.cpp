@@ -218,7 +218,7 @@ private:
         for (const std::vector<Id>* accesses : {&loads, &stores}) {
             for (const Id id : *accesses) {
                 const std::string own = name(id), address = target_.gpu ? "" : address_of(id);
-                if (target_.gpu)
+                if (target_.gpu || ir_[id].code == streamed)
                     line("{} {}[lanes];", ir_[id].type, own);
                 else
                     line("{0} {1}_tail[lanes]; auto* const {1} = {2}({1}_tail, {3}, {4});", ir_[id].type, own,
@@ -295,7 +295,8 @@ private:
             print_transfers(stores, "store");
         else
             for (const Id id : stores)
-                line("flush({}_tail, {}, {});", name(id), address_of(id), name(ir_[id].operands[2]));
+                line("{}, {}, {});", ir_[id].code == streamed ? "stream(" + name(id) : "flush(" + name(id) + "_tail",
+                     address_of(id), name(ir_[id].operands[2]));
         for (const Id id : ordered) print_ordered(id);
         assign(false);
     }
@@ -432,10 +433,12 @@ std::string emit(const std::vector<Part>& parts, const Target& target, std::vect
                            "    if (!await_earlier_work()) return;\n    idx unit = team_number({});\n{}{}}}\n}}\n",
                            first.layout.least_blocks ? fmt::format(", {}", first.layout.least_blocks) : "",
                            expr::join(parameters), direction, hints, body);
+    // Streamed stores are not ordered with the store that says that the task is done.
+    const char* end = body.find("stream(") == std::string::npos ? "" : "    __atomic_thread_fence(__ATOMIC_SEQ_CST);\n";
     return start + fmt::format(
                        "extern \"C\" void kernel(const Slot* arguments, i64 first, i64 last) {{\n{}"
-                       "    for (i64 unit = first; unit < last; ++unit) {{\n{}    }}\n}}\n}}\n",
-                       hints, body);
+                       "    for (i64 unit = first; unit < last; ++unit) {{\n{}    }}\n{}}}\n}}\n",
+                       hints, body, end);
 }
 
 }  // namespace kiln::jit

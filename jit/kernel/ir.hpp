@@ -17,6 +17,8 @@ using Id = int;
 inline constexpr Id no_value = -1;
 // The number of the unit of work, from which all positions follow.
 inline constexpr const char* unit_code = "idx(unit)";
+// The code of a CPU's packed store that goes round the cache.
+inline constexpr const char* streamed = "streamed";
 
 // The widest group across which a value is the same.
 enum class Spread : std::uint8_t { Team, Thread, Lane };

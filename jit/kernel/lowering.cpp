@@ -174,6 +174,13 @@ std::string Lowering::manner_of_access(int width) const {
     return std::to_string(width) + (schedule_.lead == 0 ? "" : is_ahead_ ? ", later" : ", never");
 }
 
+// Whole cache lines of a result that the cache could not keep.
+bool Lowering::suits_streaming(int bytes, const Affine& first) const {
+    constexpr int line = 64;
+    return !storage_.target.gpu && expr::element_count(group_.domain) >= (32 << 20) / bytes && line % bytes == 0 &&
+           ir.layout.lanes() * bytes % line == 0 && ir.is_multiple(first, line / bytes);
+}
+
 bool Lowering::has_short_rows() const {
     return group_.mode != Mode::Row && !schedule_.in_tiles && schedule_.unrolled_from < group_.domain.size();
 }
@@ -249,7 +256,7 @@ void Lowering::store(int buffer, const std::string& type, int bytes, const Affin
     if (packed) {
         effect = ir.add({.kind = Kind::PackedStore,
                          .type = type,
-                         .code = manner_of_access(width),
+                         .code = suits_streaming(bytes, packed->first) ? streamed : manner_of_access(width),
                          .operands = {to, ir.value_of(packed->first), packed->second, stored},
                          .spread = Spread::Lane,
                          .cost = 4});

@@ -107,6 +107,7 @@ private:
     void store(int buffer, const std::string& type, int bytes, const Affine& address, Id stored);
     int vector_width(int buffer, int bytes, const Affine& first) const;
     std::string manner_of_access(int width) const;
+    bool suits_streaming(int bytes, const Affine& first) const;
     bool has_short_rows() const;
     void hint_alignment(int buffer);
     bool runs_down_tiles(const Affine& address) const;

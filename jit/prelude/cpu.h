@@ -42,6 +42,20 @@ KILN_FN void flush(const T* tail, T* to, idx left) {
     if (!is_full(left)) __builtin_memcpy(to, tail, left * sizeof(T));
 }
 
+// A large result goes round the cache, which would first read each line that it is about to overwrite.
+template <class T>
+KILN_FN void stream(const T* tail, T* to, idx left) {
+    typedef u64 Line __attribute__((vector_size(64)));
+    if (!is_full(left)) return flush(tail, to, left);
+    if (u64(to) % sizeof(Line) != 0) return void(__builtin_memcpy(to, tail, lanes * sizeof(T)));
+    KILN_UNROLL
+    for (int at = 0; at < lanes * sizeof(T) / sizeof(Line); ++at) {
+        Line line;
+        __builtin_memcpy(&line, reinterpret_cast<const char*>(tail) + at * sizeof line, sizeof line);
+        __builtin_nontemporal_store(line, reinterpret_cast<Line*>(to) + at);
+    }
+}
+
 // Between elements of two arrays, `?:` would choose an address, and each lane would then load on its own.
 template <class T>
 KILN_FN T choose(bool is_first, T first, T second) {

@@ -216,6 +216,19 @@ def test_bits_do_not_depend_on_the_run(compiling_device):
         assert_same(function(x, i, device=compiling_device, threads=threads), first, ulps=0)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float32", "complex128"])
+@pytest.mark.parametrize("offset", [0, 16, 48])
+def test_a_result_too_large_for_the_cache_is_written_wherever_it_starts(dtype, offset):
+    x = np.resize(np.arange(101, dtype=dtype), (32 << 20) // np.dtype(dtype).itemsize + 3)
+    memory = np.zeros(x.nbytes + 256, np.uint8)
+    start = -memory.ctypes.data % 64 + offset
+    out = memory[start : start + x.nbytes].view(dtype)
+    kiln.Function("lambda x: x + 1")(x, out=out, device="cpu")
+    assert (out == x + 1).all()
+    assert not memory[:start].any()
+    assert not memory[start + x.nbytes :].any()
+
+
 @pytest.mark.parametrize("threads", [2, 3, 7, 40])
 def test_workers_take_every_run_once_either_way(threads):
     x, y = normal(1_500_001), rng.integers(-9, 9, (700, 40)).astype(np.float32)
