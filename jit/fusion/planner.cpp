@@ -114,9 +114,12 @@ const char* Planner::reason_to_store(NodeRef node) {
         for (const Axis& axis : use.pattern) unrolled *= axis.copies;
         copies += unrolled;
     }
-    // On a CPU even a small table of pairs is better made again, if one kernel reads it along a short axis.
+    // On a CPU even a small table of pairs is better not stored, if all that repeats it is one kernel's short last
+    // axis, which is written out.
+    const Shape& domain = group(demand.uses.front().task).domain;
     const bool is_table_of_pairs = !storage_.target.gpu && node->size() > 32 * traits.footprint &&
-                                   demand.uses.size() == 1 && total <= short_axis * size;
+                                   demand.uses.size() == 1 && !domain.empty() && domain.back() <= short_axis &&
+                                   total <= 1.001 * double(domain.back()) * size;
     const bool outgrows_inputs =
         (is_table_of_pairs || node->size() > std::max<std::int64_t>(4 * traits.footprint, 1 << 20)) &&
         traits.footprint > 0;

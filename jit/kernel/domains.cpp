@@ -79,16 +79,20 @@ void Lowering::lower_map() {
         index[group_.axis] =
             Affine::of(ir.scopes[ir.add_loop(0, ir.size(0), ir.size(length), 1, length, double(length))].counter);
     }
+    Id stack = no_value;
     if (stacked > 1) {
-        // The last stack overlaps the one before it, as the last runs do, and writes the same values there.
+        // The last stack overlaps the one before it, as the last runs do. A GPU writes those rows twice.
         const std::int64_t last = domain[outer.size() - 1] - stacked;
         Affine& row = index[outer.size() - 1];
-        row_of_tile_ =
-            ir.index_value(fmt::format("smaller($0 * {}, $1)", stacked), {ir.value_of(row), ir.size(last)}, last + 1);
+        stack = ir.value_of(row);
+        row_of_tile_ = ir.index_value(fmt::format("smaller($0 * {}, $1)", stacked), {stack, ir.size(last)}, last + 1);
         row = Affine::of(row_of_tile_);
     }
     for (int row = 0; row < stacked; ++row) {
         if (row > 0) ++index[outer.size() - 1].constant;
+        // Each row of a stack may fuse other products, so the bits would depend on which unit came last.
+        if (stacked > 1 && !storage_.target.gpu)
+            is_repeat_ = ir.expression("bool", fmt::format("$0 + {} < $1 * {}", row, stacked), {row_of_tile_, stack});
         for (int run = 0; run < schedule_.runs; ++run) {
             Index at = index;
             if (run > 0) at[outer.size()].constant += run * ir.layout.tile();

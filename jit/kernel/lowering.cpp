@@ -252,12 +252,15 @@ void Lowering::store(int buffer, const std::string& type, int bytes, const Affin
     const auto packed = ir.as_packed(address);
     const int width = packed ? vector_width(buffer, bytes, packed->first) : 1;
     const Value place = ir.context_of({address});
+    const auto unless_repeat = [this](const char* type, Id given) {
+        return is_repeat_ == no_value ? given : ir.expression(type, "$0 ? 0 : $1", {is_repeat_, given}, 0);
+    };
     Id effect = no_value;
     if (packed) {
         effect = ir.add({.kind = Kind::PackedStore,
                          .type = type,
                          .code = suits_streaming(bytes, packed->first) ? streamed : manner_of_access(width),
-                         .operands = {to, ir.value_of(packed->first), packed->second, stored},
+                         .operands = {to, ir.value_of(packed->first), unless_repeat("idx", packed->second), stored},
                          .spread = Spread::Lane,
                          .cost = 4});
     } else {
@@ -265,7 +268,7 @@ void Lowering::store(int buffer, const std::string& type, int bytes, const Affin
         const Id writes = by_leader ? ir.expression("bool", "$0 == 0", {rank_}) : ir.is_real(place.left);
         effect = ir.add({.kind = Kind::Statement,
                          .code = "if ($0) $1[$2] = $3",
-                         .operands = {writes, to, ir.value_of(address), stored},
+                         .operands = {unless_repeat("bool", writes), to, ir.value_of(address), stored},
                          .cost = 4});
         if (has_short_rows()) hint_alignment(buffer);
     }

@@ -169,6 +169,8 @@ private:
     Id rank_ = no_value;
     Affine row_, tile_;
     Id row_of_tile_ = no_value;
+    // If set, whether the row that is being lowered is another unit's to store.
+    Id is_repeat_ = no_value;
     std::int64_t tiles_ = 1;
     // Whether the tile that a scan only totals is being lowered.
     bool is_ahead_ = false;

@@ -19,7 +19,7 @@ Value distances(Job& job) {
     for (std::int64_t first = 0; first < length_of(x); first += step) {
         const std::int64_t last = std::min(first + step, length_of(x));
         if (by_products)
-            job.write(found.rows(first, last), "distances.kiln", metric.name, {x.rows(first, last), prepared});
+            job.write(found.rows(first, last), "distances.kiln", metric.name, {x.rows(first, last), y, prepared});
         else
             job.write(found.rows(first, last), "distances.kiln", "by_formula",
                       {x.rows(first, last), prepared, metric.function});

@@ -13,7 +13,7 @@ bool shares_cores();
 
 enum class Order : std::uint8_t {
     Rising,
-    // Each worker starts on the same share of the runs at every call, which may still be in its core's cache. Calls
+    // Each thread starts on the same share of the runs at every call, which may still be in its core's cache. Calls
     // with one count take their shares forwards and backwards in turn.
     Any,
 };

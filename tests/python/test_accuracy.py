@@ -33,7 +33,7 @@ def test_the_reciprocal_root_of_every_size_of_number(dtype, bits, device):
     x = np.random.default_rng(0).integers(1, ends, (300_000, 2), bits).view(dtype)
     exact = 1 / np.sqrt(x.astype(np.longdouble))
     errors = np.abs(np.asarray(kiln.eval("rsqrt(x)", x=x, device=device)) - exact) / np.spacing(exact.astype(dtype))
-    assert errors.max() <= 2.5
+    assert errors.max() <= (1.5 if device == "cpu" else 2.5)
     unusual = np.array([-np.inf, -1, -0.0, 0, 4, np.inf, np.nan], dtype)
     expected = [np.nan, np.nan, -np.inf, np.inf, 0.5, 0, np.nan]
     np.testing.assert_array_equal(kiln.eval("rsqrt(x)", x=unusual, device=device), expected)

@@ -321,6 +321,13 @@ def test_a_transposition_reaches_its_last_row_and_column(shape, dtype, compiling
     assert_as_numpy(formula, compiling_device, ulps=0, x=x, y=y)
 
 
+def test_rows_that_two_stacks_cover_have_the_same_bits_on_every_run():
+    function, a = kiln.Function("def f(a):\n    t = a.T * 0.1\n    return t[1:] + t[:-1]"), normal(200_000, 42)
+    alone = np.asarray(function(a, device="cpu", threads=1))
+    for threads in (2, 2, 3, 3):
+        assert_same(function(a, device="cpu", threads=threads), alone, ulps=0)
+
+
 @pytest.mark.parametrize("width", [257, 1031])
 @pytest.mark.parametrize(
     "formula",
