@@ -359,7 +359,8 @@ def before_a_closed_page(array):
 def test_a_short_table_is_read_only_inside(dtype, length, compiling_device):
     source = """lambda table, few, i, x: (
         table[1][i], table[:, i], table.T[i], table[1][-1 - i], table[0][i] * x, table[1][i % 2] + few[i % 2],
-        sum(table[1][i[:, None] * arange(20) % len(table[1])], 1), table[1][(i % (len(table[1]) - 1))[:, None] + arange(2)])"""
+        sum(table[1][i[:, None] * arange(20) % len(table[1])], 1),
+        table[1][(i % (len(table[1]) - 1))[:, None] + arange(2)])"""
     whole = rng.integers(-99, 99, (2, length)) + (1j * np.arange(length) if dtype == "complex64" else 0)
     table, few = (before_a_closed_page(values.astype(dtype)) for values in (whole, whole[0, :2]))
     arrays = table, few, rng.integers(0, length, 1003), np.arange(1003.0)
