@@ -62,13 +62,18 @@ void Lowering::lower_map() {
         schedule_.down_columns ? split_unit(tile_, row_, rows) : split_unit(row_, tile_, tiles_ + schedule_.lead);
     Affine position = first_lane(schedule_.lead > 0 ? lagging_tile() : tile_);
     const Id end = ir.size(columns, true);
-    if (schedule_.runs > 1)
-        position = Affine::of(ir.index_value(fmt::format("smaller($0 * {}, $1) + $2", width),
-                                             {ir.value_of(tile_), ir.size(columns - width), rank_},
-                                             columns - width + ir.layout.team));
-    else if (rank_ != no_value && !ir.layout.has_idle_threads)
+    // The last runs overlap the ones before them, and so does the last stack: by this much, as a thread sees it.
+    Id repeated_columns = no_value, repeated_rows = no_value;
+    if (schedule_.runs > 1) {
+        const Id tile = ir.value_of(tile_);
+        const Id first = ir.index_value(fmt::format("smaller($0 * {}, $1) + $2", width),
+                                        {tile, ir.size(columns - width), rank_}, columns - width + ir.layout.team);
+        repeated_columns = ir.expression("idx", fmt::format("$0 * {} - $1", width), {tile, first});
+        position = Affine::of(first);
+    } else if (rank_ != no_value && !ir.layout.has_idle_threads) {
         ir.add(
             {.kind = Value::Kind::Statement, .code = "if ($0 >= $1) return", .operands = {ir.value_of(position), end}});
+    }
     if (ir.layout.lanes() > 1) position = ir.lanes_from(position, end, columns);
 
     Index index = ir.unflatten(row_, outer);
@@ -79,21 +84,22 @@ void Lowering::lower_map() {
         index[group_.axis] =
             Affine::of(ir.scopes[ir.add_loop(0, ir.size(0), ir.size(length), 1, length, double(length))].counter);
     }
-    Id stack = no_value;
     if (stacked > 1) {
-        // The last stack overlaps the one before it, as the last runs do. A GPU writes those rows twice.
         const std::int64_t last = domain[outer.size() - 1] - stacked;
         Affine& row = index[outer.size() - 1];
-        stack = ir.value_of(row);
+        const Id stack = ir.value_of(row);
         row_of_tile_ = ir.index_value(fmt::format("smaller($0 * {}, $1)", stacked), {stack, ir.size(last)}, last + 1);
+        repeated_rows = ir.expression("idx", fmt::format("$0 * {} - $1", stacked), {stack, row_of_tile_});
         row = Affine::of(row_of_tile_);
     }
     for (int row = 0; row < stacked; ++row) {
         if (row > 0) ++index[outer.size() - 1].constant;
-        // Each row of a stack may fuse other products, so the bits would depend on which unit came last.
-        if (stacked > 1 && !storage_.target.gpu)
-            is_repeat_ = ir.expression("bool", fmt::format("$0 + {} < $1 * {}", row, stacked), {row_of_tile_, stack});
         for (int run = 0; run < schedule_.runs; ++run) {
+            // Each row and run may fuse other products, so if both units stored, the bits would be the last one's.
+            if (stacked > 1) is_repeat_ = ir.expression("bool", fmt::format("{} < $0", row), {repeated_rows});
+            if (schedule_.runs > 1)
+                is_repeat_ = ir.expression("bool", fmt::format("$0 | ({} < $1)", run * ir.layout.tile()),
+                                           {is_repeat_, repeated_columns});
             Index at = index;
             if (run > 0) at[outer.size()].constant += run * ir.layout.tile();
             Shape step(unrolled.size());

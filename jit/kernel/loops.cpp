@@ -43,8 +43,8 @@ Id Lowering::loop_state(NodeRef node, const Index& index) {
             fixed[axis] = {at};
             const Id item = value(node, fixed);
             chosen = at == 0 ? item
-                             : ir.expression(type_of(node->dtype), fmt::format("$0 == {} ? $1 : $2", at),
-                                             {ir.value_of(index[axis]), item, chosen});
+                             : choice(type_of(node->dtype), {ir.value_of(index[axis]), item, chosen},
+                                      fmt::format("$0 == {}", at));
         }
         return chosen;
     }

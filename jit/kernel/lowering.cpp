@@ -47,6 +47,16 @@ bool is_offset_of(NodeRef offset, NodeRef count) {
     return count->op == Op::Iota && (offset->rank() == 0 || offset->shape.back() == 1);
 }
 
+// 1 / (1 + exp(x)), in float32.
+bool is_logistic(NodeRef node) {
+    if (node->op != Op::Divide || node->dtype != DType::F32 || !is_literal(base_of(node->inputs[0]), 1)) return false;
+    const NodeRef sum = node->inputs[1];
+    const auto has = [&](int one) {
+        return is_literal(base_of(sum->inputs[one]), 1) && sum->inputs[1 - one]->op == Op::Exp;
+    };
+    return sum->op == Op::Add && (has(0) || has(1));
+}
+
 }  // namespace
 
 Index broadcast_index(const Shape& shape, const Index& index) {
@@ -92,13 +102,22 @@ Id Lowering::scalar(NodeRef node) {
 
 Id Lowering::as_i64(const Affine& affine) { return ir.expression("i64", "i64($0)", {ir.value_of(affine)}, 0); }
 
-// The table's, unless a GPU has a shorter way to the same bits.
+// The table's, unless a GPU has a shorter way to the same accuracy.
 std::string Lowering::spelling_of(NodeRef node) const {
     const Target& target = storage_.target;
     if (node->op == Op::Rsqrt && target.gpu && is_kept_normal(node->inputs[0])) return "reciprocal_root_of_normal($0)";
+    if (target.gpu && is_logistic(node) && !target.fast_maths) return "inverse_from_one_up($1)";
     if (node->op == Op::Divide && schedule_.is_brief && node->dtype == DType::F32 && !target.fast_maths)
         return "brief_quotient($0, $1)";
     return spell_op(node);
+}
+
+// A bare `?:` between structs, or between lanes on a CPU, would choose an address, and keep both out of registers.
+Id Lowering::choice(const std::string& type, std::vector<Id> operands, const std::string& test) {
+    const std::string code = !storage_.target.gpu    ? fmt::format("choose<{}>({}, $1, $2)", type, test)
+                             : type.starts_with('c') ? fmt::format("{1} ? {0}($1) : {0}($2)", type, test)
+                                                     : test + " ? $1 : $2";
+    return ir.expression(type, code, std::move(operands));
 }
 
 Id Lowering::compute(NodeRef node, const Index& index) {
@@ -112,12 +131,7 @@ Id Lowering::compute(NodeRef node, const Index& index) {
             if (node->inputs[i]->dtype == node->dtype && is_literal(base_of(node->inputs[i]), 0))
                 operands[i] = ir.literal(type, type + "(hidden_zero)");
         profile.words.insert(name_of(node->op));
-        // A choice between two structs would be one between their addresses, which keeps them out of registers.
-        if (node->op == Op::Select && kind_of(node->dtype) == expr::Complex)
-            return ir.expression(type, fmt::format("$0 ? {0}($1) : {0}($2)", type), std::move(operands));
-        if (node->op == Op::Select && !storage_.target.gpu)
-            return ir.expression(type, "choose<" + type + ">($0, $1, $2)", std::move(operands));
-        if (node->op == Op::Select) return ir.expression(type, "$0 ? $1 : $2", std::move(operands));
+        if (node->op == Op::Select) return choice(type, std::move(operands));
         return ir.expression(type, spelling_of(node), std::move(operands), expr::row_of(node->op).cost);
     }
     switch (node->op) {
@@ -263,6 +277,11 @@ void Lowering::store(int buffer, const std::string& type, int bytes, const Affin
                          .operands = {to, ir.value_of(packed->first), unless_repeat("idx", packed->second), stored},
                          .spread = Spread::Lane,
                          .cost = 4});
+    } else if (is_repeat_ != no_value && storage_.target.gpu) {
+        effect = ir.add({.kind = Kind::Statement,
+                         .code = "store_unless($0, $1 + $2, $3)",
+                         .operands = {is_repeat_, to, ir.value_of(address), stored},
+                         .cost = 4});
     } else {
         const bool by_leader = group_.mode == Mode::Row && rank_ != no_value && place.spread == Spread::Team;
         const Id writes = by_leader ? ir.expression("bool", "$0 == 0", {rank_}) : ir.is_real(place.left);
@@ -372,7 +391,7 @@ Id Lowering::look_up(NodeRef node, const Index& index) {
     if (position.terms.empty()) return item(position.constant);
     Id chosen = item(0);
     for (std::int64_t at = 1; at < std::ssize(items); ++at)
-        chosen = ir.expression(type, fmt::format("$0 == {} ? $1 : $2", at), {ir.value_of(position), item(at), chosen});
+        chosen = choice(type, {ir.value_of(position), item(at), chosen}, fmt::format("$0 == {}", at));
     return chosen;
 }
 
@@ -393,8 +412,7 @@ Id Lowering::concatenate(NodeRef node, const Index& index) {
                     ? Affine{}
                     : Affine::of(ir.index_value(fmt::format("clamp_index($0, {})", length - 1), {along}, length));
             const Id candidate = value(part, own);
-            chosen = start == 0 ? candidate
-                                : ir.expression(type_of(node->dtype), "$0 >= 0 ? $1 : $2", {along, candidate, chosen});
+            chosen = start == 0 ? candidate : choice(type_of(node->dtype), {along, candidate, chosen}, "$0 >= 0");
         }
         start += length;
     }

@@ -98,6 +98,8 @@ private:
     Id value(NodeRef node, const Index& index);
     Id compute(NodeRef node, const Index& index);
     std::string spelling_of(NodeRef node) const;
+    // Operand 1 where `test` of operand 0 holds, and otherwise operand 2.
+    Id choice(const std::string& type, std::vector<Id> operands, const std::string& test = "$0");
     Id scalar(NodeRef node);
     Id operand(NodeRef node, std::size_t position, const Index& index);
     Id as_i64(const Affine& affine);
@@ -169,7 +171,7 @@ private:
     Id rank_ = no_value;
     Affine row_, tile_;
     Id row_of_tile_ = no_value;
-    // If set, whether the row that is being lowered is another unit's to store.
+    // If set, whether what is being lowered is another unit's to store.
     Id is_repeat_ = no_value;
     std::int64_t tiles_ = 1;
     // Whether the tile that a scan only totals is being lowered.

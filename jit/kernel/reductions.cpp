@@ -172,8 +172,7 @@ Id Lowering::reduce_to_state(NodeRef node, const Index& index, const std::option
     const bool sums_exponentials =
         storage_.target.gpu && !along.shared_by_team && expr::reduction_of(node) == Reduction::Sum;
     Id item = sums_exponentials ? term_of_sum(source, at) : value(source, at);
-    if (along.shared_by_team)
-        item = ir.expression(type, "$0 ? $1 : $2", {ir.is_real(along.left), item, identity(node)});
+    if (along.shared_by_team) item = choice(type, {ir.is_real(along.left), item, identity(node)});
 
     const bool finds_position = expr::finds_position(expr::reduction_of(node));
     Id position = finds_position ? ir.value_of(along.position) : ir.size(0);
@@ -183,8 +182,8 @@ Id Lowering::reduce_to_state(NodeRef node, const Index& index, const std::option
         if (finds_position) {
             const Id where = ir.variable(along.inner, "idx", ir.scopes[along.inner].begin, spread, outside.left);
             const Id wins = ir.expression("bool", name + "::beats($0, $1)", {item, best}, 2);
-            ir.set_next(best, ir.expression(type, "$0 ? $1 : $2", {wins, item, best}));
-            ir.set_next(where, ir.expression("idx", "$0 ? $1 : $2", {wins, position, where}));
+            ir.set_next(best, choice(type, {wins, item, best}));
+            ir.set_next(where, choice("idx", {wins, position, where}));
             position = ir.final_value(where, along.wave);
         } else {
             ir.set_next(best, ir.expression(type, name + "::combine($0, $1)", {best, item}));
@@ -209,8 +208,7 @@ Id Lowering::merge_pieces(NodeRef node, const Index& index) {
     const Walk& along = walk(outside, traits.length, traits.loop_depth, std::nullopt, 0);
     const Affine address = flatten(index, expr::dense_strides(node->shape)).add(along.position, node->size());
     Id state = load(storage_.pieces.at(node), type, state_bytes(node), traits.length * node->size(), address);
-    if (along.shared_by_team)
-        state = ir.expression(type, "$0 ? $1 : $2", {ir.is_real(along.left), state, identity_state(node)});
+    if (along.shared_by_team) state = choice(type, {ir.is_real(along.left), state, identity_state(node)});
     if (along.inner != 0) {
         const Id run = ir.variable(along.inner, type, identity_state(node),
                                    along.shared_by_team ? Spread::Lane : outside.spread, outside.left);
@@ -249,8 +247,7 @@ Id Lowering::scan(NodeRef node, const Index& index) {
 
 Id Lowering::items_of_scan(NodeRef node, const Index& index) {
     const Id item = value(node->inputs[0], index);
-    return ir.expression(type_of(node->dtype), "$0 ? $1 : $2",
-                         {ir.is_real(ir.context_of(index).left), item, identity(node)});
+    return choice(type_of(node->dtype), {ir.is_real(ir.context_of(index).left), item, identity(node)});
 }
 
 Id Lowering::chain_of(NodeRef node) {

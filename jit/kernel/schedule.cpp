@@ -57,6 +57,7 @@ struct Trial {
         }
         for (const Profile::Access& access : lowered.profile.accesses) {
             if (8 * access.elements < largest) continue;
+            large_buffers.insert(access.buffer);
             accesses += seen.insert(access.value).second;
             runs_down_tiles |= access.runs_down_tiles;
             if (ir[access.value].spread != Spread::Lane) continue;
@@ -79,6 +80,7 @@ struct Trial {
     bool runs_down_tiles = false;
     int widest = 0;
     int accesses = 0;
+    std::set<int> large_buffers;
     // Those that differ from lane to lane.
     std::set<Id> loads_in_loops;
 };
@@ -328,7 +330,7 @@ private:
 
     void choose_gpu_rows() {
         const std::int64_t length = *group_.lengths.rbegin();
-        const int most_threads = target_.block ? int(std::bit_floor(unsigned(std::max(target_.block, 32)))) : 512;
+        int most_threads = target_.block ? int(std::bit_floor(unsigned(std::max(target_.block, 32)))) : 512;
         const auto layout_of = [&](int pack, int packs, int team) {
             return Layout{.pack = pack,
                           .packs = packs,
@@ -342,6 +344,13 @@ private:
         if (!best_->vectorised && !best_->lowered.profile.draws) pack = 1;
         const bool is_heavy = best_->text_cost > heavy || best_->lowered.profile.has_user_loop;
         const bool few_rows = best_->lowered.profile.units < 2 * target_.facts.multiprocessors;
+        // As in a softmax. The largest block holds more of a row, or else leaves the cache fewer rows to keep between
+        // passes. It has half the registers for each thread, and hides the wait of a wide load less well.
+        const bool takes_largest_block = !target_.block && !is_heavy && best_->widest <= 4 &&
+                                         best_->large_buffers.size() <= 2 &&
+                                         expr::element_count(group_.domain) == best_->lowered.profile.units * length &&
+                                         length > (length % pack == 0 && pack > 1 ? 16384 : 8192);
+        if (takes_largest_block) most_threads = 1024;
 
         const int most_lanes = is_heavy ? 4 : 32;
         if (group_.lengths.size() == 1 && group_.roots[0].kind == Root::Kind::Store &&
@@ -354,6 +363,7 @@ private:
             best_ = attempt({.layout = layout, .resident = true});
             return;
         }
+        if (takes_largest_block) return use(layout_of(pack, 16 / pack, most_threads));
         const int lanes = std::max(pack, is_heavy ? 1 : 8);
         use(layout_of(pack, lanes / pack,
                       power_of_two(expr::ceil_div(length, lanes), 1, std::min(is_heavy ? 128 : 256, most_threads))));

@@ -56,7 +56,7 @@ KILN_FN void stream(const T* tail, T* to, idx left) {
     }
 }
 
-// Between elements of two arrays, `?:` would choose an address, and each lane would then load on its own.
+// Both are loaded first, so that the vectoriser blends values.
 template <class T>
 KILN_FN T choose(bool is_first, T first, T second) {
     return is_first ? T(first) : T(second);

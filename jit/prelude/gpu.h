@@ -20,6 +20,15 @@ KILN_FN bool await_earlier_work() {
 }
 
 template <class T>
+__device__ T discarded;
+
+// Under a branch, the store would take its loads with it, and they would no longer be under way beside the others.
+template <class T, class Given>
+KILN_FN void store_unless(bool is_skipped, T* to, Given value) {
+    *(is_skipped ? &discarded<T> : to) = value;
+}
+
+template <class T>
 KILN_FN T* aligned(T* pointer) {
     return static_cast<T*>(__builtin_assume_aligned(pointer, 16));
 }

@@ -11,6 +11,7 @@
 #include <chrono>
 #include <thread>
 
+#include "expr/shape.hpp"
 #include "runtime/calls/limits.hpp"
 
 namespace kiln::runtime {
@@ -64,7 +65,7 @@ private:
 
     // Its own share first, and then what is left of the others'.
     void take_runs(int own) {
-        const std::int64_t runs = (count_ + grain_ - 1) / grain_, most = (runs + share_count_ - 1) / share_count_;
+        const std::int64_t runs = expr::ceil_div(count_, grain_), most = expr::ceil_div(runs, share_count_);
         for (int step = 0; step < share_count_; ++step) {
             const int share = (own + step) % share_count_;
             const std::int64_t start = share * most, length = std::min(most, runs - start);
@@ -127,7 +128,7 @@ int core_count() {
 
 void parallel_for(std::int64_t count, std::int64_t grain, int workers, const Work& work, Order order) {
     const int helpers =
-        int(std::min<std::int64_t>(workers > 0 ? workers : core_count(), (count + grain - 1) / grain)) - 1;
+        int(std::min<std::int64_t>(workers > 0 ? workers : core_count(), expr::ceil_div(count, grain))) - 1;
     if (helpers > 0 && pool()->run(count, grain, helpers, work, order)) return;
     for (std::int64_t first = 0; first < count && (first == 0 || !CurrentCall::is_interrupted()); first += grain)
         work(first, std::min(first + grain, count));

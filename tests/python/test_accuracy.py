@@ -12,11 +12,25 @@ def ulps(actual, exact):
 
 @pytest.mark.parametrize(
     ("formula", "low", "high", "bound"),
-    [("exp(x)", -110, 88.7, 2), ("exp(x)", -1, 1, 2), ("erfc(x)", -5, 11, 6), ("erfc(x)", -0.1, 1, 6)],
+    [
+        ("exp(x)", -110, 88.7, 2),
+        ("exp(x)", -1, 1, 2),
+        ("erfc(x)", -5, 11, 6),
+        ("erfc(x)", -0.1, 1, 6),
+        ("expit(x)", -88.7, 30, 4),
+    ],
 )
 def test_error_in_ulps(formula, low, high, bound, device):
     x = np.random.default_rng(0).uniform(low, high, 1_000_000).astype(np.float32)
     assert ulps(kiln.eval(formula, x=x, device=device), numpy_value(formula, x=x.astype(float))).max() <= bound
+
+
+def test_the_logistic_function_divides_exactly(device):
+    x = np.random.default_rng(0).uniform(-87, 20, 1_000_000).astype(np.float32)
+    found, divisor = map(np.asarray, kiln.eval("sigmoid(x), 1 + exp(-x)", x=x, device=device))
+    np.testing.assert_array_equal(found, 1 / divisor)
+    ends = kiln.eval("sigmoid(x)", x=np.array([-np.inf, -200, 0, 200, np.inf, np.nan], np.float32), device=device)
+    np.testing.assert_array_equal(ends, [0, 0, 0.5, 1, 1, np.nan])
 
 
 def test_the_logarithm_of_every_size_of_number(device):
