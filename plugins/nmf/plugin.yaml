@@ -83,6 +83,24 @@ kernels:
         and (p == m and q == n if transposed else p == n and q == m)
       grid: "(n + 127) // 128, clip(792 // ((n + 127) // 128), 1, (m + 127) // 128)"
       block: 128
+  # About 3,168 blocks, eight times what 132 multiprocessors hold.
+  _float64_pieces:
+    arguments:
+      v: float64[p, q]
+      a: float64[n, k]
+      b: float64[m, k]
+      f: float64(float64, float64)
+      transposed: int32
+    results: {pieces: "float64[clip(3168 // ((n + 63) // 64), 1, (m + 255) // 256), n, k]"}
+    constants: [k]
+    cuda:
+      file: kernels/float64_product.cu
+      entry: weighted_pieces
+      when: >-
+        gpu_facts().capability >= 90 and 0 < k <= 32 and n * m >= 65536 and max(n, m) < 2 ** 30
+        and (p == m and q == n if transposed else p == n and q == m)
+      grid: "(n + 63) // 64, clip(3168 // ((n + 63) // 64), 1, (m + 255) // 256)"
+      block: 128
   _cpu_pieces:
     arguments:
       v: T[p, q]

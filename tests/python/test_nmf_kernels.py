@@ -37,13 +37,14 @@ def by_a_raw_kernel(formula, device, *arguments):
         (50, 1400, 3, "v / e"),
     ],
 )
-def test_weighted_product(compiling_device, rows, columns, rank, f, transposed):
-    v, w, ht = uniform((rows, columns), (rows, rank), (columns, rank))
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-6), ("float64", 1e-14)])
+def test_weighted_product(compiling_device, rows, columns, rank, f, transposed, dtype, tolerance):
+    v, w, ht = (array.astype(dtype) for array in uniform((rows, columns), (rows, rank), (columns, rank)))
     arrays = (v, ht, w) if transposed else (v, w, ht)
     formula = f"lambda v, a, b: nmf.weighted_product(v, a, b, lambda v, e: {f}, {transposed})"
     weigh = kiln.Function(f"lambda v, e: {f}")
     expected = definition("weighted_product")(*wide(arrays), weigh, transposed, device=compiling_device)
-    np.testing.assert_allclose(by_a_raw_kernel(formula, compiling_device, *arrays), expected, rtol=2e-6)
+    np.testing.assert_allclose(by_a_raw_kernel(formula, compiling_device, *arrays), expected, rtol=tolerance)
 
 
 LARGE = [(2400, 1920, 32), (2053, 2111, 32), (30_002, 150, 12), (37, 120_002, 7), (1, 2**22, 1), (4099, 1027, 31)]
