@@ -56,7 +56,7 @@ Value Table::batch(std::int64_t first, std::int64_t last) const {
 }
 
 void Table::scan(const std::function<void(std::int64_t, const Value&)>& work) const {
-    const std::int64_t step = scanned_elements / columns() + 1;
+    const std::int64_t step = (job_.run.is_on_gpu() ? 4 : 1) * scanned_elements / columns() + 1;
     for (std::int64_t first = share.first; first < share.last; first += step)
         work(first, batch(first, std::min(first + step, share.last)));
 }

@@ -22,6 +22,19 @@ Value by_cholesky(const Job& job, const Value& model, const Value& ridge) {
     }
 }
 
+// An activation that works on whole rows may refuse a single number.
+bool suits_tiles(const Job& job, const Value& model, const Value& network, const Data& data) {
+    const std::int64_t outputs = classifies(model) ? length_of(model["classes"]) : data.y->columns();
+    const std::int64_t rows = job.has("batch") ? std::min(job.input("batch").as_int(), data.x.rows()) : data.x.rows();
+    try {
+        return job.run.is_on_gpu() &&
+               job("training.kiln", "suits_tiles", network, data.extents, rows, outputs).as_bool();
+    } catch (const kiln::Error& error) {
+        if (!error.is_users_fault()) throw;
+        return false;
+    }
+}
+
 }  // namespace
 
 Value accept_model(const Job& job, const Value& given, const std::string& name) {
@@ -48,6 +61,7 @@ Value finish_model(const Value& model) {
 
 Value network_of(const Job& job, const Value& model) {
     Fields more{{"hidden", job.plugin.formula("layer.kiln", "hidden")},
+                {"scaled", job.plugin.formula("layer.kiln", "scaled")},
                 {"targets", job.plugin.formula("targets.kiln", "targets")}};
     for (const char* name : {"task", "classes", "class_weight", "offset", "beta"})
         more.emplace_back(name, model.get(name));
@@ -66,11 +80,14 @@ Value with_data(const Job& job, const Value& model, const Data& data, std::int64
     if (!sums.is_none() && data.x.share.first > 0) sums = job("training.kiln", "combine", sums, sums, -1);
     const Value kept = job.run.resume();
     if (!kept.is_none()) sums = job.run.resident(kept["sums"]);
+    const bool in_tiles = suits_tiles(job, model, network, data);
     const auto add = [&](const Batch& batch) {
         if (const Value rows = batch.fold(job, fold, folds); !rows.is_none())
-            sums = job("training.kiln", "accumulate", sums, network, rows);
+            sums = job("training.kiln", "accumulate", sums, network, rows, in_tiles);
     };
-    data.each_batch(width_of(model), add, kept.is_none() ? 0 : kept["done"].as_int(), [&](std::int64_t done) {
+    // In tiles, H is held only once, which leaves room for more rows. Ranks must agree on them, whatever their GPUs.
+    const std::int64_t width = width_of(model) / (in_tiles && data.x.ranks == 1 ? 2 : 1);
+    data.each_batch(width, add, kept.is_none() ? 0 : kept["done"].as_int(), [&](std::int64_t done) {
         job.run.checkpoint([&] { return kiln::record({{"sums", sums}, {"done", done}}); });
     });
     sums = data.x.total(sums);

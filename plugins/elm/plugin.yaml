@@ -3,6 +3,51 @@ name: elm
 version: 0.1.0
 summary: Extreme learning machines
 library: kiln_elm
+functions: functions.kiln
+kernels:
+  _hidden_tiles:
+    arguments:
+      weights: float16[tiles, depth, 32768]
+      weight_scales: float32[tiles, depth, 128]
+      x: float16[runs, depth, 32768]
+      x_scales: float32[runs, depth, 128]
+      bias: float32[tiles, 128]
+      centre: float32[tiles, 128]
+      sides: float32[runs, side_count, 128]
+      activation: float32(float32)
+    results:
+      parts: float16[tiles, runs, 32768]
+      scales: float32[tiles, runs, 128]
+      cross: float32[runs, side_count, 128 * tiles]
+    constants: [depth]
+    cuda:
+      file: kernels/tiled_sums.cu
+      entry: hidden_tiles
+      when: gpu_facts().capability == 90 and runs < 65536 and depth > 0 and 0 < side_count <= 64
+      grid: tiles, runs
+      block: 256
+      # The ring: its stages, and then the scales and the gates.
+      shared: 3 * 32768 + 3200
+  _gram_pieces:
+    arguments: {parts: "float16[tiles, runs, 32768]", scales: "float32[tiles, runs, 128]", count: int32}
+    results: {pieces: "float32[count, 128 * tiles, 128 * tiles]"}
+    cuda:
+      file: kernels/tiled_sums.cu
+      entry: gram_pieces
+      when: gpu_facts().capability == 90 and 0 < count <= min(runs, 65535)
+      grid: (tiles * (tiles + 1) + 2) // 4 * 2, count
+      block: 384
+      shared: 6 * 32768 + 3200
+  _substitute:
+    arguments: {columns: "float64[n, n]", sides: "float64[count, n]"}
+    results: {found: "float64[count, n]", drawn: "int32[1]"}
+    zeroed: [found, drawn]
+    cuda:
+      file: kernels/substitution.cu
+      entry: substitute
+      when: gpu_facts().capability >= 70 and n >= 512 and 0 < count <= 32
+      grid: ((n + 31) // 32 * count + 3) // 4
+      block: 128
 ops:
   fit:
     summary: Train on rows of x and their targets.
