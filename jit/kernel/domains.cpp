@@ -63,7 +63,7 @@ void Lowering::lower_map() {
     Affine position = first_lane(schedule_.lead > 0 ? lagging_tile() : tile_);
     const Id end = ir.size(columns, true);
     // The last runs overlap the ones before them, and so does the last stack: by this much, as a thread sees it.
-    Id repeated_columns = no_value, repeated_rows = no_value;
+    Id repeated_columns = ir.size(0), repeated_rows = repeated_columns;
     if (schedule_.runs > 1) {
         const Id tile = ir.value_of(tile_);
         const Id first = ir.index_value(fmt::format("smaller($0 * {}, $1) + $2", width),
@@ -96,10 +96,9 @@ void Lowering::lower_map() {
         if (row > 0) ++index[outer.size() - 1].constant;
         for (int run = 0; run < schedule_.runs; ++run) {
             // Each row and run may fuse other products, so if both units stored, the bits would be the last one's.
-            if (stacked > 1) is_repeat_ = ir.expression("bool", fmt::format("{} < $0", row), {repeated_rows});
-            if (schedule_.runs > 1)
-                is_repeat_ = ir.expression("bool", fmt::format("$0 | ({} < $1)", run * ir.layout.tile()),
-                                           {is_repeat_, repeated_columns});
+            if (stacked > 1 || schedule_.runs > 1)
+                is_repeat_ = ir.expression("bool", fmt::format("({} < $0) | ({} < $1)", row, run * ir.layout.tile()),
+                                           {repeated_rows, repeated_columns});
             Index at = index;
             if (run > 0) at[outer.size()].constant += run * ir.layout.tile();
             Shape step(unrolled.size());

@@ -56,8 +56,8 @@ struct Trial {
                 loads_in_loops.insert(access.value);
         }
         for (const Profile::Access& access : lowered.profile.accesses) {
+            buffers[access.buffer] |= 8 * access.elements >= largest;
             if (8 * access.elements < largest) continue;
-            large_buffers.insert(access.buffer);
             accesses += seen.insert(access.value).second;
             runs_down_tiles |= access.runs_down_tiles;
             if (ir[access.value].spread != Spread::Lane) continue;
@@ -80,7 +80,8 @@ struct Trial {
     bool runs_down_tiles = false;
     int widest = 0;
     int accesses = 0;
-    std::set<int> large_buffers;
+    // Those that it reads or writes, and whether each is large.
+    std::map<int, bool> buffers;
     // Those that differ from lane to lane.
     std::set<Id> loads_in_loops;
 };
@@ -328,6 +329,16 @@ private:
         if (profile.has_user_loop) use({.pack = power_of_two(length, 16, profile.draws ? 128 : 64)});
     }
 
+    // A long row that is read and written back, as in a softmax. The block holds more of it, or else leaves the cache
+    // fewer rows to keep between passes. Where two smaller blocks can hold rows with wide loads, they are quicker.
+    bool suits_largest_block(std::int64_t length, int pack) const {
+        const Profile& profile = best_->lowered.profile;
+        const auto large = std::ranges::count_if(best_->buffers, [](const auto& buffer) { return buffer.second; });
+        return !target_.block && !profile.draws && !best_->has_wide_totals && best_->widest <= 4 && large <= 2 &&
+               expr::element_count(group_.domain) == profile.units * length &&
+               length > (pack > 1 && length % pack == 0 ? 16384 : 8192);
+    }
+
     void choose_gpu_rows() {
         const std::int64_t length = *group_.lengths.rbegin();
         int most_threads = target_.block ? int(std::bit_floor(unsigned(std::max(target_.block, 32)))) : 512;
@@ -344,15 +355,11 @@ private:
         if (!best_->vectorised && !best_->lowered.profile.draws) pack = 1;
         const bool is_heavy = best_->text_cost > heavy || best_->lowered.profile.has_user_loop;
         const bool few_rows = best_->lowered.profile.units < 2 * target_.facts.multiprocessors;
-        // As in a softmax. The largest block holds more of a row, or else leaves the cache fewer rows to keep between
-        // passes. It has half the registers for each thread, and hides the wait of a wide load less well.
-        const bool takes_largest_block = !target_.block && !is_heavy && best_->widest <= 4 &&
-                                         best_->large_buffers.size() <= 2 &&
-                                         expr::element_count(group_.domain) == best_->lowered.profile.units * length &&
-                                         length > (length % pack == 0 && pack > 1 ? 16384 : 8192);
+        const bool takes_largest_block = !is_heavy && suits_largest_block(length, pack);
         if (takes_largest_block) most_threads = 1024;
 
-        const int most_lanes = is_heavy ? 4 : 32;
+        // Such a block has half the registers for each thread, too few for 32 lanes of more than one array.
+        const int most_lanes = is_heavy ? 4 : takes_largest_block && best_->buffers.size() > 2 ? 16 : 32;
         if (group_.lengths.size() == 1 && group_.roots[0].kind == Root::Kind::Store &&
             length <= std::int64_t{most_lanes} * most_threads) {
             if (length % pack != 0) pack = 1;
@@ -363,7 +370,7 @@ private:
             best_ = attempt({.layout = layout, .resident = true});
             return;
         }
-        if (takes_largest_block) return use(layout_of(pack, 16 / pack, most_threads));
+        if (takes_largest_block) return use(layout_of(pack, std::max(most_lanes / 2 / pack, 1), most_threads));
         const int lanes = std::max(pack, is_heavy ? 1 : 8);
         use(layout_of(pack, lanes / pack,
                       power_of_two(expr::ceil_div(length, lanes), 1, std::min(is_heavy ? 128 : 256, most_threads))));

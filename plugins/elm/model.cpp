@@ -27,8 +27,7 @@ bool suits_tiles(const Job& job, const Value& model, const Value& network, const
     const std::int64_t outputs = classifies(model) ? length_of(model["classes"]) : data.y->columns();
     const std::int64_t rows = job.has("batch") ? std::min(job.input("batch").as_int(), data.x.rows()) : data.x.rows();
     try {
-        return job.run.is_on_gpu() &&
-               job("training.kiln", "suits_tiles", network, data.extents, rows, outputs).as_bool();
+        return job("training.kiln", "suits_tiles", network, data.extents, rows, outputs).as_bool();
     } catch (const kiln::Error& error) {
         if (!error.is_users_fault()) throw;
         return false;
@@ -78,14 +77,15 @@ Value with_data(const Job& job, const Value& model, const Data& data, std::int64
     Value sums = model.get("hh").is_none() ? Value() : kiln::record({{"hh", model["hh"]}, {"ht", model["ht"]}});
     // The model's own sums count once.
     if (!sums.is_none() && data.x.share.first > 0) sums = job("training.kiln", "combine", sums, sums, -1);
+    // Before resuming, since each formula that runs moves the random stream on.
+    const bool in_tiles = suits_tiles(job, model, network, data);
     const Value kept = job.run.resume();
     if (!kept.is_none()) sums = job.run.resident(kept["sums"]);
-    const bool in_tiles = suits_tiles(job, model, network, data);
     const auto add = [&](const Batch& batch) {
         if (const Value rows = batch.fold(job, fold, folds); !rows.is_none())
             sums = job("training.kiln", "accumulate", sums, network, rows, in_tiles);
     };
-    // In tiles, H is held only once, which leaves room for more rows. Ranks must agree on them, whatever their GPUs.
+    // The tiles need less room, so a batch can have more rows. Ranks must agree on them, whatever their GPUs.
     const std::int64_t width = width_of(model) / (in_tiles && data.x.ranks == 1 ? 2 : 1);
     data.each_batch(width, add, kept.is_none() ? 0 : kept["done"].as_int(), [&](std::int64_t done) {
         job.run.checkpoint([&] { return kiln::record({{"sums", sums}, {"done", done}}); });

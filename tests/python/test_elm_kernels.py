@@ -52,9 +52,15 @@ def test_neurons_and_samples_of_very_different_sizes(compiling_device):
     assert_centred_sums(compiling_device, "lambda z: z", lambda z: z, x, weights, zeros, zeros, abs(uniform(3000, 2)))
 
 
-def test_the_rows_that_fill_a_tile_add_no_nan(compiling_device):
+def test_what_fills_a_tile_is_fit_for_the_activation(compiling_device):
     x, weights, zeros = 2 + uniform(130, 2), 2 + uniform(2, 5), np.zeros(5, np.float32)
     assert_centred_sums(compiling_device, "log", np.log, x, weights, zeros, zeros, uniform(130, 1))
+    endless_at_zero = "def f(z):\n    while z < 1:\n        z = 2 * z\n    return z"
+    sums = kiln.Function("lambda x, w, zeros, sides, f: elm._centred_sums(x, w, zeros, f, zeros, sides)")
+    cross = sums(
+        x, weights, zeros, np.ones((130, 1), np.float32), kiln.Function(endless_at_zero), device=compiling_device
+    )[1]
+    assert_product(cross, x.astype(float) @ weights, np.ones((130, 1)))
 
 
 @pytest.mark.parametrize(
@@ -78,11 +84,22 @@ def test_a_large_fit_with_weighted_classes(compiling_device, activation, referen
     np.testing.assert_allclose(np.asarray(model.ht), h.T @ (np.eye(3)[labels] * root), atol=1e-4 * sizes.max())
 
 
-def test_a_tiny_feature_beside_a_large_one_keeps_its_digits(compiling_device):
-    x = (2 + uniform(5000, 2)) * np.float32([1e6, 1e-6])
-    layer = {"weights": np.tile(np.eye(2, dtype=np.float32), 256), "bias": np.zeros(512), "activation": "lin"}
-    model = kiln.call("elm.fit", x=x, y=x[:, 1], scale=False, device=compiling_device, **layer)
-    assert_product(np.asarray(model.hh)[:2, :2], x.astype(float), x.astype(float))
+@pytest.mark.parametrize(
+    ("sizes", "weights", "outlier"),
+    [
+        ([1e6, 1e-6], [[1, 0], [0, 1]], 0),
+        ([1, 0], [[1, 2], [1e12, 1e12]], 0),
+        ([1e6, 1e-6], [[1e-6, 0], [1e6, 1e6]], 2e3),
+    ],
+    ids=["a tiny feature", "large weights on zeros", "an outlier"],
+)
+def test_small_terms_beside_large_ones_keep_their_digits(compiling_device, sizes, weights, outlier):
+    x, weights = (2 + uniform(5000, 2)) * np.float32(sizes), np.float32(weights)
+    x[0, 1] += outlier
+    layer = {"weights": np.tile(weights, 256), "bias": np.zeros(512), "activation": "tanh"}
+    model = kiln.call("elm.fit", x=x, y=x[:, 0], scale=False, device=compiling_device, **layer)
+    h = np.tanh(x.astype(float) @ weights)
+    assert_product(np.asarray(model.hh)[:2, :2], h, h)
 
 
 @pytest.mark.parametrize(("size", "count"), [(512, 1), (1001, 13), (2050, 32)])

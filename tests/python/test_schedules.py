@@ -231,9 +231,11 @@ def test_a_result_too_large_for_the_cache_is_written_wherever_it_starts(dtype, o
 
 @pytest.mark.parametrize("width", [8193, 16_388, 32_767, 32_768, 32_772, 50_257])
 def test_long_rows_that_are_written_back(width, compiling_device):
-    x = normal(300, width)
+    x = normal(600, width)
     for formula in ("softmax(x, -1)", "(x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True)"):
         expected = numpy_value(formula, x=x.astype(float))
+        if compiling_device != "cpu":
+            assert "team = 1024" in kiln.Function("lambda x: " + formula).explain(x, device="cuda").kernels[0]
         np.testing.assert_allclose(
             kiln.eval(formula, x=x, device=compiling_device), expected, 2e-6, 2e-7 * expected.max()
         )

@@ -299,8 +299,8 @@ __global__ void __launch_bounds__(multiplying_threads, depth == 1 ? 2 : 1)
 
 #else
 
-//  The tiles on and under the diagonal, in pairs that have the same x. A row with an odd number gives up its first, to
-//  pair with that of the row two below, or with itself if there is none.
+// Which tiles are A and B, for one triangle of the result, in pairs with the same A. A row of odd length gives up its
+// first, which is turned over to pair with that of the row two below, or with itself if there is none.
 __device__ __forceinline__ uint2 tile_at(unsigned place, unsigned tiles) {
     unsigned row = 0;
     for (; place >= 4 * row + 10; row += 4) place -= 4 * row + 10;
