@@ -56,7 +56,9 @@ Value Table::batch(std::int64_t first, std::int64_t last) const {
 }
 
 void Table::scan(const std::function<void(std::int64_t, const Value&)>& work) const {
-    const std::int64_t step = (job_.run.is_on_gpu() ? 4 : 1) * scanned_elements / columns() + 1;
+    // What is on the GPU already needs no room, and is quicker in fewer launches.
+    const bool is_on_gpu = value_.kind() == KILN_KIND_TENSOR && value_.tensor().device() != "cpu";
+    const std::int64_t step = (is_on_gpu ? 4 : 1) * scanned_elements / columns() + 1;
     for (std::int64_t first = share.first; first < share.last; first += step)
         work(first, batch(first, std::min(first + step, share.last)));
 }
