@@ -9,7 +9,8 @@ from shell import ROOT
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-pytestmark = pytest.mark.filterwarnings("error")
+# scikit-learn warns where there is no /sys, as in a chroot.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Could not find the number of physical cores")
 rng = np.random.default_rng(32)
 X = rng.normal(size=(900, 12)) + 5
 MODEL = {"kind": "neighbors.kmeans", "version": 1, "centers": X[:7]}
