@@ -243,11 +243,14 @@ def test_long_rows_that_are_written_back(width, compiling_device):
 
 @pytest.mark.parametrize("threads", [2, 3, 7, 40])
 def test_workers_reach_every_run_either_way(threads):
-    x = normal(1_500_001)
+    x, y = normal(1_500_001), rng.integers(-9, 9, (700, 40)).astype(np.float32)
     out = np.empty_like(x)
     for step in range(4):
         kiln.Function("lambda x, step: x + step")(x, step, out=out, device="cpu", threads=threads)
         assert_same(out, x + step, ulps=0)
+    for _ in range(2):
+        found = kiln.eval("lambda y: y[:, :1] + y @ y[::-1].T", y, device="cpu", threads=threads)
+        assert_same(found, y[:, :1] + y @ y[::-1].T, ulps=0)
 
 
 def test_a_check_that_fails_all_through_names_an_early_element():
