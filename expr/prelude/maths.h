@@ -138,14 +138,6 @@ KILN_FN f32 reciprocal_root_of_normal(f32 a) {
     asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(root) : "f"(a));
     return root;
 }
-
-// CUDA's division branches for subnormal results. An eighth of `a` has none, and the minimum drops an infinity's NaN.
-KILN_FN f32 inverse_from_one_up(f32 a) {
-    const f32 eighth = a * 0.125F;
-    f32 guess;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(eighth));
-    return __fmul_rn(__fmaf_rn(guess, ::fminf(__fmaf_rn(-eighth, guess, 1), 1), guess), 0.125F);
-}
 #endif
 
 template <class T>

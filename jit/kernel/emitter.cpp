@@ -375,10 +375,9 @@ std::string preamble(const Layout& layout, bool wide, const Target& target, cons
     std::vector<std::string> files{"types"};
     if (uses({"from_f16", "from_bf16", "to_f16", "to_bf16", "to_integer"})) files.emplace_back("conversions");
     const bool is_complex = uses({"c64", "c128"}), has_team = uses({"::lift", "::merge", "fold<", "scan_tile<"});
-    const bool has_own_maths = is_complex || uses({"exp(", "log(", "erfc(", "draw"});
+    const bool has_own_maths = is_complex || uses({"exp(", "log(", "erfc(", "inverse_from_one_up(", "draw"});
     if (has_own_maths) files.emplace_back("float32");
-    if (has_own_maths || has_team || calls_maths(code) || uses({"_of_normal(", "inverse_from_one_up("}))
-        files.emplace_back("maths");
+    if (has_own_maths || has_team || calls_maths(code) || uses({"_of_normal("})) files.emplace_back("maths");
     if (is_complex) files.emplace_back("complex");
     files.insert(files.end(), {"lanes", device});
     if (target.gpu && uses({"_packs<"})) files.emplace_back("gpu_packs");

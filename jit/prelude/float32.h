@@ -20,11 +20,17 @@ KILN_FN f32 summed_exp(f32 a) {
     return fused(root, rest, root) * root;
 }
 
-// For an `a` near 1.
+// An estimate, for a normal `a` whose inverse is normal too.
 KILN_FN f32 inverse(f32 a) {
     f32 guess;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(a));
     return guess;
+}
+
+// CUDA's division branches for subnormal results. An eighth of `a` has none, and the minimum drops an infinity's NaN.
+KILN_FN f32 inverse_from_one_up(f32 a) {
+    const f32 eighth = a * 0.125F, guess = inverse(eighth);
+    return __fmul_rn(fused(guess, ::fminf(fused(-eighth, guess, 1), 1), guess), 0.125F);
 }
 
 // exp(a) * 2^64, for an `a` from -120 to 0.
